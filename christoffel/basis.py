@@ -1,0 +1,141 @@
+"""Nyström features on a set of landmarks, and the choice of landmarks by pivoted Cholesky."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from christoffel.arrays import Array
+from christoffel.kernels import Kernel, against
+from christoffel.linalg import column_squares, lower_inverse, lower_product
+
+# A residual below this share of k(x, x) is rounding, not a new direction.
+ROUNDING = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """φ(x) = L⁻¹k(S, x), for landmarks S with LLᵀ = k(S, S).
+
+    The features are coordinates in an orthonormal basis of the landmarks' span, and
+    r(x) = k(x, x) − |φ(x)|² is the residual. More landmarks leave the first coordinates unchanged.
+
+    Attributes
+    ----------
+    landmarks : (m, d)
+    whitener : (m, m)
+        L⁻¹, lower triangular.
+    """
+
+    kernel: Kernel
+    landmarks: Array
+    whitener: Array
+
+    @classmethod
+    def empty(cls, kernel: Kernel, width: int) -> Basis:
+        return cls(kernel, np.empty((0, width)), np.empty((0, 0)))
+
+    def __len__(self) -> int:
+        return len(self.landmarks)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"kernel": self.kernel, "landmarks": self.landmarks, "whitener": self.whitener}
+
+    def features(self, points: Array, single: bool = False) -> Array:
+        """φ(points), of shape (m, n), in single precision if asked. Pass one of ``tiles`` at a time."""
+        if not len(self):
+            return np.empty((0, len(points)))
+        evaluate, whitener = self._single if single else self._double
+        return lower_product(whitener, evaluate(points))
+
+    def residual(self, points: Array, features: Array) -> Array:
+        """r(points), given their features."""
+        diagonal = self.kernel.diag(points)
+        residual: Array = diagonal - column_squares(features)
+        residual[residual < ROUNDING * diagonal] = 0
+        return residual
+
+    def tiles(self, rows: int) -> Iterator[slice]:
+        """Slices of a block whose features stay in cache, or at least amortise reading the whitener."""
+        step = max(384, 2**16 // max(len(self), 8))
+        return (slice(start, start + step) for start in range(0, rows, step))
+
+    def overlap(self, other: Basis) -> Array:
+        """Inner products of the two orthonormal bases, of shape (len(self), len(other))."""
+        return lower_product(other.whitener, self.features(other.landmarks).T).T
+
+    def extended(
+        self, candidates: Array, importance: Array, target: float, most: int, rng: np.random.Generator
+    ) -> tuple[Basis, Array]:
+        """Add landmarks until Σ importance × r(candidates) ≤ ``target``, or there are ``most``.
+
+        This is blocked randomly pivoted Cholesky: each round draws candidates in proportion to
+        importance × residual, and keeps those that do not repeat each other. Returns the new basis
+        and the candidates' residuals.
+        """
+        rank = len(self)
+        most = max(rank, min(most, rank + len(candidates)))
+        # Pages that are never touched cost nothing, so these may be far larger than the final rank.
+        features = np.empty((most, len(candidates)))
+        for tile in self.tiles(len(candidates)):
+            features[:rank, tile] = self.features(candidates[tile])
+        residual = self.residual(candidates, features[:rank])
+        floor = 16 * ROUNDING * self.kernel.diag(candidates)
+        columns = against(self.kernel, candidates)
+        chosen, steps = [], []
+        while rank < most:
+            gain = np.where(residual > floor, importance * residual, 0)
+            if gain.sum() <= target:
+                break
+            count = min(most - rank, np.count_nonzero(gain), 16 + rank // 6, 256)
+            with np.errstate(divide="ignore", over="ignore"):
+                drawn = np.argpartition(rng.exponential(size=len(gain)) / gain, count - 1)[:count]
+            known = features[:rank, drawn]
+            block = columns(candidates[drawn]).T - known.T @ features[:rank]
+            kept, inverse = _distinct(block[:, drawn], residual[drawn])
+            if len(kept):
+                new = np.matmul(inverse, block[kept], out=features[rank : rank + len(kept)])
+                residual -= column_squares(new)
+                chosen.append(candidates[drawn[kept]])
+                steps.append((inverse, known[:, kept]))
+                rank += len(kept)
+            residual[drawn[kept] if len(kept) else drawn] = 0
+        del features
+        if not chosen:
+            return self, residual
+        landmarks = np.concatenate([self.landmarks, *chosen])
+        return Basis(self.kernel, landmarks, self._whitener_after(steps, rank)), np.maximum(residual, 0)
+
+    def _whitener_after(self, steps: list[tuple[Array, Array]], rank: int) -> Array:
+        whitener = np.zeros((rank, rank))
+        done = len(self)
+        whitener[:done, :done] = self.whitener
+        for inverse, known in steps:
+            new = slice(done, done + len(inverse))
+            whitener[new, :done] = -(inverse @ known.T) @ whitener[:done, :done]
+            whitener[new, new] = inverse
+            done = new.stop
+        return whitener
+
+    @cached_property
+    def _double(self) -> tuple[Callable[[Array], Array], Array]:
+        return against(self.kernel, self.landmarks), self.whitener
+
+    @cached_property
+    def _single(self) -> tuple[Callable[[Array], Array], Array]:
+        return against(self.kernel, self.landmarks, np.float32), self.whitener.astype(np.float32)
+
+
+def _distinct(block: Array, residual: Array) -> tuple[Array, Array]:
+    """The drawn rows that keep a fair part of their residual beside the others, and their L⁻¹."""
+    from scipy.linalg.lapack import dpstrf  # workers only apply factors, and start faster without SciPy
+
+    scale = residual**-0.5
+    factor, order, rank, _ = dpstrf(block * scale * scale[:, None], tol=0.25, lower=True)
+    kept = order[:rank] - 1
+    if not rank:
+        return kept, np.empty((0, 0))
+    return kept, lower_inverse(np.tril(factor[:rank, :rank])) * scale[kept]
