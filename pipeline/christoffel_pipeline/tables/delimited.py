@@ -75,7 +75,9 @@ def read_blocks(
         return "error"
 
     reading = csv.ReadOptions(column_names=dialect.names, block_size=limits.LINE_BYTES, use_threads=False)
-    parsing = csv.ParseOptions(dialect.delimiter, newlines_in_values=True, invalid_row_handler=judge)
+    parsing = csv.ParseOptions(
+        delimiter=dialect.delimiter, newlines_in_values=True, invalid_row_handler=judge
+    )
     converting = csv.ConvertOptions(
         column_types=dict.fromkeys(dialect.names, pa.string()), null_values=[""], strings_can_be_null=True
     )

@@ -1,6 +1,7 @@
 """Opening one input file: in place where its format allows, else through a staged copy."""
 
 import hashlib
+import itertools
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
@@ -36,7 +37,7 @@ def folder_for(scratch: Folder, entry: Entry, labels: frozenset[str]) -> Folder:
 
 def open_files(scratch: Folder, labels: frozenset[str], files: Sequence[File]) -> list[Contents]:
     opened = [_open(file, folder_for(scratch, file.entry, labels), labels) for file in files]
-    for before, contents in zip(opened, opened[1:], strict=False):
+    for before, contents in itertools.pairwise(opened):
         if contents.schemas == before.schemas:
             contents.schemas = before.schemas  # One object is pickled once.
     return opened
