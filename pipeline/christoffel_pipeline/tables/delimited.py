@@ -94,7 +94,8 @@ def read_blocks(
         except pa.ArrowInvalid as error:
             if wrong:
                 raise InputError(
-                    f"{name}, row {wrong[0].number - 1} has {wrong[0].actual_columns} fields, not {width}: "
+                    f"{name}, row {wrong[0].number - 1} should have {width} fields, "
+                    f"not {wrong[0].actual_columns}: "
                     f"{shown(wrong[0].text)}. Correct or remove it, and quote any text that holds "
                     f"{dialect.delimiter!r}."
                 ) from error

@@ -12,6 +12,7 @@ from christoffel_pipeline.tables.buffers import shown
 from christoffel_pipeline.tables.spelling import MISSING, NUMBER_LIKE
 
 _RECORDS = 200
+_YEAR = re.compile(r"(18|19|20|21)\d\d")
 _NUMBER = re.compile(f"{NUMBER_LIKE}|^(true|false)$")
 
 
@@ -126,8 +127,10 @@ def _header(records: list[_Record], width: int, name: str) -> _Record | None:
                 return record
             elif record.filled > 1:
                 partial = record
-        elif numbers and 2 * record.filled > used:
-            return partial
+        elif numbers:
+            # A word and a value in a wider table, like "Rows,30,,", is a note on the export.
+            if partial or not (record.filled == 2 < used and _split(cells[:1])[1] and cells[1]):
+                return partial
         elif not numbers and record.filled >= max(used, 2) and record is full[0]:
             partial = record if _split(cells)[1] > width - len(numeric) else None
     return partial
@@ -137,10 +140,12 @@ def _counts_up(first: list[str], words: int, columns: list[list[str]], name: str
     """Whether a line's numbers are names: the 0, 1, 2 that pandas writes, or years."""
     if len(first) < 2 or not all(cell.isdecimal() and len(cell) < 6 for cell in first):
         return False
-    start = int(first[0])
-    if not (start == 0 or 1800 <= start <= 2100) or first != [str(start + i) for i in range(len(first))]:
+    values, below = list(map(int, first)), [cell for column in columns for cell in column]
+    if all(map(_YEAR.fullmatch, first)) and sorted(set(values)) in (values, values[::-1]):
+        return bool(words) or 2 * sum(bool(_YEAR.fullmatch(cell)) for cell in below) < len(below)
+    if first != [str(index) for index in range(len(first))]:
         return False
-    if words or start or not all(cell.lstrip("-").isdecimal() for column in columns for cell in column):
+    if words or not all(cell.lstrip("-").isdecimal() for cell in below):
         return True
     raise InputError(
         f"{name} starts with {shown(', '.join(first))}, which may be names or data. "

@@ -9,6 +9,7 @@ import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 from urllib.parse import unquote
 
@@ -49,7 +50,9 @@ def version_of(fs: Any, info: Mapping[str, Any]) -> str:
         "Last-Modified",
         "created",
     )
-    return next((str(info[key]).strip('"') for key in keys if info.get(key)), "")
+    value = next((info[key] for key in keys if info.get(key)), "")
+    # Some file systems give a time as a number in listings and as a datetime otherwise.
+    return str(value.timestamp() if isinstance(value, datetime) else value).strip('"')
 
 
 @dataclass(frozen=True, repr=False)

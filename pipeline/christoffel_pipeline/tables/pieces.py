@@ -137,7 +137,7 @@ def from_array(block: Array) -> pa.Table:
             [from_numpy(block[name]) for name in block.dtype.names], block.dtype.names
         )
     if isinstance(block, np.ma.MaskedArray):
-        block = block.astype(np.float64).filled(np.nan)
+        block = np.ma.filled(block.astype(np.float64), np.nan)
     block = np.asarray(block[:, None] if block.ndim == 1 else block)
     columns = np.empty(block.shape[::-1], block.dtype)
     for start in range(0, len(block), 1024):  # A transpose in tiles stays in the cache.

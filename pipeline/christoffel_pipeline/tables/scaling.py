@@ -99,7 +99,7 @@ def _sorted(values: Array, weights: Array) -> tuple[Array, Array]:
 def _quantiles(ordered: Array, weights: Array, *shares: float) -> Array:
     total = np.cumsum(weights)
     # The nudge keeps rounding from choosing between two rows when a share falls just between them.
-    return ordered[np.searchsorted(total, np.array(shares) * total[-1] * (1 - 1e-9))]
+    return np.take(ordered, np.searchsorted(total, np.array(shares) * total[-1] * (1 - 1e-9)))
 
 
 def _moments(values: Array, weights: Array) -> tuple[float, float]:
@@ -130,7 +130,11 @@ def _reach(distances: Array, weights: Array) -> tuple[float, float]:
     below = np.cumsum(weights)
     for gap in np.flatnonzero(distances[1:] / 10 > distances[:-1]):
         beyond = below[-1] - below[gap]
-        if beyond > 0.2001 * total or distances[gap] == distances[0] < distances[gap + 1] * 1e-15 < 1e-12:
+        # Rounding errors around a value that most rows share are no scale to measure the rest by.
+        if 2 * below[-1] < total and distances[gap] < 1e-12 * min(distances[gap + 1], 1.0):
+            weights[: gap + 1] = 0
+            continue
+        if beyond > 0.2001 * total:
             continue
         few = np.count_nonzero(np.diff(distances[gap + 1 :])) < 3
         vast = distances[gap + 1] / 1000 > distances[gap]
