@@ -106,6 +106,12 @@ def test_a_stray_word_in_a_frame(tmp_path):
         matrix_of(opened(pd.DataFrame({"a": [1, 2.5, "oops"], "b": 1}), tmp_path))
 
 
+def test_numbers_saved_as_text_are_used_only_on_request(parquet):
+    table = parquet({"a": [1, 2], "code": ["010", "2.5"]})
+    assert "--columns" in dict(Layout.choose(table).left_out)["code"]
+    assert_array_equal(matrix_of(table, columns=["code"]), [[10], [2.5]])
+
+
 def test_files_that_disagree(parquet):
     with pytest.raises(InputError, match=r"-1\.parquet has no column 'b'"):
         matrix_of(parquet({"a": [1], "b": [1]}, {"a": [2]}))

@@ -109,6 +109,6 @@ def _stage_csv(file: File, folder: Folder, labels: frozenset[str]) -> Contents:
     dialect = delimited.dialect_of(file)
     if dialect is None:
         return Contents([], [])
-    speller = Speller()
+    speller = Speller(doubtful=file.entry.name if dialect.delimiter == ";" else None)
     contents = Contents([], [], speller.votes, named=dialect.named)
     return stage(folder, delimited.read_blocks(file, dialect, speller, labels), contents, labels)

@@ -13,6 +13,7 @@ from christoffel.errors import InputError
 from christoffel_pipeline.tables import limits
 from christoffel_pipeline.tables.buffers import is_list, is_number, is_text, shown, view, whole
 from christoffel_pipeline.tables.encoding import as_labels
+from christoffel_pipeline.tables.spelling import NUMBER_LIKE
 from christoffel_pipeline.tables.table import Runner, Span, Table
 
 _INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)?")
@@ -80,6 +81,8 @@ def select(
             left_out[name] = table.incidental.get(name, "a saved pandas index")
         elif not (is_number(field.type) or is_vector(field.type)):
             left_out[name] = describe(field.type)
+    for name in _numbers_as_text(table, [name for name, reason in left_out.items() if reason == "text"]):
+        left_out[name] = "numbers saved as text; name it in --columns to use it"
     used = [name for name in (asked if columns else table.schema.names) if name not in left_out]
     if not used:
         reasons = listed([f"{shown(name)} ({reason})" for name, reason in left_out.items()])
@@ -87,6 +90,15 @@ def select(
             f"No column can be used: {reasons}. Supply numbers, or encode text with --categorical."
         )
     return used, list(left_out.items())
+
+
+def _numbers_as_text(table: Table, names: list[str]) -> list[str]:
+    """Typed formats say that a column is text, as for postal codes. It is respected, but worth a word."""
+    if not names:
+        return []
+    head = next(table.span(0, 256).batches(names, 256))
+    counts = {name: whole(pc.match_substring_regex(as_labels(head[name]), NUMBER_LIKE)) for name in names}
+    return [name for name, matches in counts.items() if matches.true_count > matches.false_count]
 
 
 def vector_width(table: Table, name: str) -> int:

@@ -56,8 +56,10 @@ class Speller:
 
     A column with any word in it stays text for that block. ``votes`` counts, for each column, the values
     that look like numbers less those that do not, so that its type is settled over all rows.
+    ``doubtful`` names a file in which a point may well mark thousands, as it does beside semicolons.
     """
 
+    doubtful: str | None = None
     mark: str | None = None
     votes: dict[str, int] = field(default_factory=dict)
 
@@ -65,7 +67,7 @@ class Speller:
         names = table.column_names
         columns = {name: pa.concat_arrays(table[name].chunks) for name in names}
         if self.mark is None:
-            self._find_mark([column for name, column in columns.items() if name not in verbatim])
+            self._find_mark({name: column for name, column in columns.items() if name not in verbatim})
         typed = [
             kept(columns[name]) if name in verbatim else self.column(name, columns[name]) for name in names
         ]
@@ -91,14 +93,24 @@ class Speller:
         self.votes[name] = self.votes.get(name, 0) + 2 * numbers - present
         return column if typed is None else typed
 
-    def _find_mark(self, columns: list[pa.Array]) -> None:
-        if not any(b"," in column.buffers()[2].to_pybytes() for column in columns if column.buffers()[2]):
+    def _find_mark(self, columns: dict[str, pa.Array]) -> None:
+        marks = b",." if self.doubtful else b","
+        contents = (column.buffers()[2].to_pybytes() for column in columns.values() if column.buffers()[2])
+        if not any(mark in content for content in contents for mark in marks):
             return
-        columns = [pc.utf8_trim_whitespace(column) for column in columns]
-        commas = sum(_count(column, _proof(",", ".")) for column in columns)
-        points = sum(_count(column, _proof(".", ",")) for column in columns)
+        columns = {name: pc.utf8_trim_whitespace(column) for name, column in columns.items()}
+        commas = sum(_count(column, _proof(",", ".")) for column in columns.values())
+        points = sum(_count(column, _proof(".", ",")) for column in columns.values())
         if commas or points:
             self.mark = "," if commas > points else "."
+        elif self.doubtful:
+            for name, column in columns.items():
+                grouped = column.filter(pc.match_substring_regex(column, rf"^-?{_GROUPED % '[.]'}$"))
+                if len(grouped) and _count(column, r"^-?[1-9]\d{1,2}$"):
+                    raise InputError(
+                        f"{self.doubtful}, column {name!r}: the point in {shown(grouped[0].as_py())} may mark "
+                        "decimals or thousands. Save plain numbers, with commas between the fields."
+                    )
 
     def _respelt(self, column: pa.Array) -> pa.Array:
         """Drop the marks between thousands and write a decimal point, where the file shows which is which."""
