@@ -49,6 +49,8 @@ def sniff(text: str, complete: bool, name: str) -> Dialect | None:
         widths[len(record.cells)] += 1 + index
     width = max(widths, key=lambda width: widths[width] * (3 if width > 1 else 1))
     limits.check_columns(width, name)
+    if len(records) > 2 and _is_dated_title(records[0], records[1], width):
+        del records[0]
     header = _header(records, width, name)
     if header is None:
         start = _first_row(records, width, delimiter, name).start
@@ -103,6 +105,13 @@ def _split(cells: list[str]) -> tuple[list[str], int]:
     return numbers, len(present) - len(numbers)
 
 
+def _is_dated_title(first: _Record, second: _Record, width: int) -> bool:
+    """A line like "Sales, 2024" could be a row, but for the blank line and the table that follow it."""
+    mixed = _split(first.cells[:1])[1] and _split(first.cells)[0]
+    unlike = len(first.cells) != width or _split(second.cells)[1] == width
+    return bool(mixed and unlike and first.stop < second.start and len(second.cells) == width)
+
+
 def _header(records: list[_Record], width: int, name: str) -> _Record | None:
     """The first line with words above the columns of numbers, unless data comes before it."""
     full = [record for record in records if len(record.cells) == width]
@@ -127,7 +136,7 @@ def _header(records: list[_Record], width: int, name: str) -> _Record | None:
                 return record
             elif record.filled > 1:
                 partial = record
-        elif numbers:
+        elif numbers and len(record.cells) == width:
             # A word and a value in a wider table, like "Rows,30,,", is a note on the export.
             if partial or not (record.filled == 2 < used and _split(cells[:1])[1] and cells[1]):
                 return partial

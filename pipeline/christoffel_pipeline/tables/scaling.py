@@ -99,7 +99,8 @@ def _sorted(values: Array, weights: Array) -> tuple[Array, Array]:
 def _quantiles(ordered: Array, weights: Array, *shares: float) -> Array:
     total = np.cumsum(weights)
     # The nudge keeps rounding from choosing between two rows when a share falls just between them.
-    return np.take(ordered, np.searchsorted(total, np.array(shares) * total[-1] * (1 - 1e-9)))
+    places: Array = np.searchsorted(total, np.array(shares) * total[-1] * (1 - 1e-9))
+    return ordered[places]
 
 
 def _moments(values: Array, weights: Array) -> tuple[float, float]:

@@ -108,8 +108,8 @@ class Speller:
                 grouped = column.filter(pc.match_substring_regex(column, rf"^-?{_GROUPED % '[.]'}$"))
                 if len(grouped) and _count(column, r"^-?[1-9]\d{1,2}$"):
                     raise InputError(
-                        f"{self.doubtful}, column {name!r}: the point in {shown(grouped[0].as_py())} may mark "
-                        "decimals or thousands. Save plain numbers, with commas between the fields."
+                        f"{self.doubtful}, column {name!r}: the point in {shown(grouped[0].as_py())} may "
+                        "mark decimals or thousands. Save plain numbers, with commas between the fields."
                     )
 
     def _respelt(self, column: pa.Array) -> pa.Array:
