@@ -203,7 +203,7 @@ def _usable(sample: Rows, total_rows: float) -> tuple[Rows, float]:
             f"Target {np.argmin(present.any(axis=0))} has no value in the {len(sample)} sampled rows. "
             "Choose another target, or pass only the rows that have it."
         )
-    usable = sample[present.any(axis=1)]
+    usable = sample[np.flatnonzero(present.any(axis=1))]
     return usable, max(float(len(usable)), total_rows * len(usable) / len(sample))
 
 

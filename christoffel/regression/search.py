@@ -30,7 +30,7 @@ def rows_for(landmarks: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """Trials on shuffled, clipped rows with standardised targets, which stand for a table of ``total`` rows."""
+    """Trials on shuffled, clipped rows with standardised targets, for a table of ``total`` rows."""
 
     rows: Rows
     trend: Trend
@@ -109,7 +109,7 @@ class Search:
         return attempt(self.trend, grown(basis, rows, stretch, count, self.seed), stretch, rows, self.ridge)
 
     def _climb(self, start: Trial) -> Trial:
-        """Halve or double the lengthscale while that helps. Ties go to the shorter, better conditioned one."""
+        """Halve or double the lengthscale while that helps. Ties go to the shorter, which rounds less."""
         best = start
         for factor, needed in ((0.5, 0.999), (2.0, 0.985)):
             for _ in range(8):

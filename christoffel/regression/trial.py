@@ -77,7 +77,7 @@ def attempt(trend: Trend, basis: Basis, stretch: Array, rows: Rows, ridge: float
     ridges = RIDGES * np.trace(covariance) if ridge is None else np.array([ridge])
     paths = []
     for present, columns in _patterns(rows.targets):
-        targets = rows.targets[np.ix_(present, columns)] * roots[present, None]
+        targets = rows.targets[present][:, columns] * roots[present, None]
         if present.all():
             paths.append(_path(features, covariance, targets, ridges))
         else:
