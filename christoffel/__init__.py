@@ -1,0 +1,22 @@
+"""Kernel leverage scores and Christoffel functions, on arrays in memory."""
+
+from christoffel.api import Sample, fit, leverage_scores, recursive_nystrom
+from christoffel.errors import BudgetError, InputError
+from christoffel.kernels import Gaussian, Kernel, Laplace, Linear, Matern, Polynomial
+from christoffel.model import Model
+
+__all__ = [
+    "BudgetError",
+    "Gaussian",
+    "InputError",
+    "Kernel",
+    "Laplace",
+    "Linear",
+    "Matern",
+    "Model",
+    "Polynomial",
+    "Sample",
+    "fit",
+    "leverage_scores",
+    "recursive_nystrom",
+]

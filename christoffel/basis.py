@@ -11,6 +11,7 @@ import numpy as np
 from christoffel.arrays import Array
 from christoffel.kernels import Kernel, against
 from christoffel.linalg import column_squares, lower_inverse, lower_product
+from christoffel.threads import spread
 
 # A residual below this share of k(x, x) is rounding, not a new direction.
 ROUNDING = 1e-12
@@ -63,18 +64,53 @@ class Basis:
         step = max(384, 2**16 // max(len(self), 8))
         return (slice(start, start + step) for start in range(0, rows, step))
 
-    def overlap(self, other: Basis) -> Array:
-        """Inner products of the two orthonormal bases, of shape (len(self), len(other))."""
-        return lower_product(other.whitener, self.features(other.landmarks).T).T
+    def gram(self, points: Array, weights: Array, single: bool = False) -> Array:
+        """Σ w φφᵀ, on all CPUs."""
+
+        def part(start: int) -> Array:
+            features = self.features(points[start : start + 1024], single)
+            features *= np.sqrt(weights[start : start + 1024] / largest).astype(features.dtype)
+            return features @ features.T
+
+        largest = weights.max(initial=1e-300)
+        total = np.zeros((len(self), len(self)))
+        for product in spread(part, range(0, len(points), 1024)):
+            total += product
+        total *= largest
+        return total
+
+    def overlap(self, other: Basis, first: int = 0) -> Array:
+        """Inner products of the two orthonormal bases, from this one's ``first`` function on."""
+        if not first:
+            return self.features(other.landmarks) @ other.whitener.T
+        return self.whitener[first:] @ self._double[0](other.landmarks) @ other.whitener.T
+
+    def extends(self, other: Basis) -> bool:
+        """Whether this basis begins with the other one."""
+        return self is other or np.array_equal(self.landmarks[: len(other)], other.landmarks)
+
+    def single_error(self) -> float:
+        """How far single precision moves a residual, measured at landmarks, where it should be zero."""
+        points = self.landmarks[:: len(self) // 48 + 1]
+        with np.errstate(all="ignore"):
+            errors = np.abs(column_squares(self.features(points, True)) - self.kernel.diag(points))
+        return float(np.nan_to_num(errors, nan=np.inf).max(initial=0))
 
     def extended(
-        self, candidates: Array, importance: Array, target: float, most: int, rng: np.random.Generator
+        self,
+        candidates: Array,
+        importance: Array,
+        target: float,
+        most: int,
+        rng: np.random.Generator,
+        worth: float = 0.0,
     ) -> tuple[Basis, Array]:
         """Add landmarks until Σ importance × r(candidates) ≤ ``target``, or there are ``most``.
 
         This is blocked randomly pivoted Cholesky: each round draws candidates in proportion to
-        importance × residual, and keeps those that do not repeat each other. Returns the new basis
-        and the candidates' residuals.
+        importance × residual, and keeps those that do not repeat each other. It also stops after a
+        round in which no landmark took ``worth`` off the sum. Returns the new basis and the
+        candidates' residuals.
         """
         rank = len(self)
         most = max(rank, min(most, rank + len(candidates)))
@@ -102,6 +138,8 @@ class Basis:
                 chosen.append(candidates[drawn[kept]])
                 steps.append((inverse, known[:, kept]))
                 rank += len(kept)
+                if worth and (new**2 @ importance).max() < worth:
+                    break
             residual[drawn[kept] if len(kept) else drawn] = 0
         del features
         if not chosen:

@@ -48,6 +48,16 @@ def lower_inverse(lower: Array) -> Array:
     return inverse
 
 
+def semidefinite_root(matrix: Array, tolerance: float) -> Array:
+    """B with BBᵀ equal to the matrix, but for a remainder whose diagonal is below ``tolerance``."""
+    from scipy.linalg.lapack import dpstrf
+
+    factor, order, rank, _ = dpstrf(matrix, tol=tolerance, lower=True)
+    root = np.empty((len(matrix), rank))
+    root[order - 1] = np.tril(factor[:, :rank])
+    return root
+
+
 def column_squares(matrix: Array) -> Array:
     """The squared norm of each column."""
     squares: Array = np.einsum("ij,ij->j", matrix, matrix)

@@ -74,6 +74,10 @@ class Rows:
             index = np.flatnonzero(index)
         return Rows(*(values[index] for values in vars(self).values()))
 
+    def positive(self) -> Rows:
+        """The rows that have any weight."""
+        return self if self.weights.all() else self[self.weights > 0]
+
     def thin(self, chance: Array | float) -> tuple[Rows, Array]:
         """Keep each row with its chance, and raise its weight to match. Also returns the indices kept."""
         index = np.flatnonzero(self.keys < chance)

@@ -1,0 +1,265 @@
+"""The steps of a fit. Arrays in memory and tables on a cluster both go through these.
+
+survey → `draft` (sampling levels, cells, audit) → Gram pass → `finish` (solve)
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from christoffel.arrays import Array, require_positive
+from christoffel.basis import Basis
+from christoffel.errors import BudgetError
+from christoffel.exact import Exact
+from christoffel.kernels import Kernel, Linear, Polynomial
+from christoffel.model import Model
+from christoffel.nystrom.audit import Audit, Error
+from christoffel.nystrom.cells import Cells
+from christoffel.nystrom.gram import Gram, GramPass, added, adopt
+from christoffel.nystrom.growth import Effort, grow
+from christoffel.nystrom.posterior import Links, Posterior, solve
+from christoffel.nystrom.pruning import pruned
+from christoffel.nystrom.ridge import ridge_for
+from christoffel.nystrom.sampling import GROWTH, Level, Pool, rough_model, scored_pool
+from christoffel.nystrom.thinning import Thinning
+from christoffel.passes import Runner, Survey
+from christoffel.request import RIDGE, Request, with_lengthscale
+from christoffel.rows import Rows
+
+# Up to here the dense solve is as quick as any other.
+_SMALL = 2500
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """Cells that passed the audit, and wait for the Gram pass. ``sums`` are those of earlier rows."""
+
+    ridge: float
+    rows: float
+    total_weight: float
+    error: Error
+    gram_pass: GramPass
+    sums: tuple[Array, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """One model's way through the passes.
+
+    With ``earlier``, the surveyed rows are added to that model's, whose weights are first multiplied
+    by ``decay``. ``name`` keeps the steps of several models apart in one runner.
+    """
+
+    request: Request
+    survey: Survey
+    earlier: Model | None = None
+    decay: float = 1.0
+    name: str = "scores"
+
+    def draft(self, runner: Runner, links: Links) -> Draft | Model:
+        """The finished model if the dense solve is the best way, or else a draft."""
+        request, earlier = self.request, self.earlier
+        fresh = self.survey.reservoir.sample()
+        sample = self._with_earlier(fresh)
+        kernel = with_lengthscale(request.kernel, sample)
+        ridge = request.ridge or RIDGE
+        if request.effective_dimension:
+            wanted = request.effective_dimension
+            ridge = runner.once(
+                f"{self.name}-ridge",
+                lambda: ridge_for(wanted, kernel, sample, self._weight, request.largest_exact, self._rng(0)),
+            )
+        complete = len(fresh) == self.survey.rows and not (earlier and earlier.sums)
+        dense = complete and len(sample) <= request.largest_exact
+        if request.method == "exact" and not dense:
+            raise BudgetError(
+                f"A dense solve of {self._rows:,.0f} rows does not fit in memory. Use method='auto'."
+            )
+        dense &= request.method != "nystrom" and request.landmarks is None
+        if request.method == "exact" or (dense and len(sample) <= _SMALL):
+            return runner.once(f"{self.name}-draft", lambda: self._exact(kernel, ridge, sample))
+
+        def plan() -> Draft | Model:
+            pool = self.pool(runner, kernel, ridge)
+            draft = self._audited(kernel, ridge, pool, complete, len(sample) // 3 if dense else None, links)
+            return draft or self._exact(kernel, ridge, sample)
+
+        return runner.once(f"{self.name}-draft", plan)
+
+    def finish(self, draft: Draft, gram: Gram, links: Links) -> Model:
+        """Solve, given the result of the draft's Gram pass."""
+        gram_pass, request = draft.gram_pass, self.request
+        pilot = gram_pass.pilot
+        if self.earlier:
+            old = self.earlier.sample.scaled(self.decay)
+            # An exact fit has rows in place of sums. Otherwise its sample only joins the new sample.
+            joined = gram_pass.merge(gram, gram_pass.summarise(old))
+            gram = replace(gram, sample=joined.sample) if self.earlier.sums else joined
+        strength = 1 / (draft.ridge * draft.total_weight)
+        links.prepare(pilot.cells)
+        most = min(request.largest_rank, 2 * len(pilot.shared) + 500)
+        cells, escaped = adopt(
+            pilot.cells, gram.escaped.sample(), strength, request.tolerance, most, self._rng(3)
+        )
+        sums = added(added(draft.sums, gram.sums), [escaped])
+        posterior = replace(solve(cells, sums, strength, links), calibration=pilot.calibration)
+        sample = gram.sample.sample()
+        return Model(
+            draft.ridge,
+            draft.rows,
+            draft.total_weight,
+            posterior,
+            request.tolerance,
+            draft.error,
+            sums,
+            sample,
+        )
+
+    def pool(self, runner: Runner, kernel: Kernel, ridge: float) -> Pool:
+        """Recursive sampling: within the survey's sample, and then by passes while it leaves gaps."""
+        reservoir, strength = self.survey.reservoir, 1 / (ridge * self._weight)
+        most = self.request.largest_rank // 2
+        share, level = len(reservoir.rows) / self.survey.rows, 0
+        while True:
+            rng = self._rng(1, level)
+            fresh = reservoir.sample()
+            pool = scored_pool(kernel, self._with_earlier(fresh), strength, most, rng)
+            # A row that stands for much leverage on its own is a sign of more like it, yet unseen. A few
+            # such gaps are left to the Gram pass, which holds the rows that no cell fits.
+            leverages = pool.leverages[len(pool) - len(fresh) :]
+            lonely = np.minimum(leverages[leverages > 0.25], 1).sum()
+            if share >= 1 or lonely < max(8, 0.02 * pool.dimension) or pool.dimension > 4 * most:
+                return pool
+            share, level = min(1.0, share * GROWTH), level + 1
+            model = rough_model(kernel, pool, most, rng)
+            step = Level(model, share, pool.dimension * ridge, self.survey.reservoir.size)
+            (reservoir,) = runner.reduce(f"{self.name}-level-{level}", [step])
+
+    def _audited(
+        self, kernel: Kernel, ridge: float, pool: Pool, complete: bool, dense_rank: int | None, links: Links
+    ) -> Draft | None:
+        """Grow the cells until they pass. None if the rank passes ``dense_rank``, where dense is quicker."""
+        request, earlier, rng = self.request, self.earlier, self._rng(2)
+        tolerance, width = request.tolerance, pool.rows.points.shape[1]
+        dimension = float(np.minimum(pool.leverages, 1).sum())
+        effort = Effort.first(tolerance, dimension)
+        if dense_rank is not None and effort.rank > dense_rank:
+            return None
+        if dimension > request.largest_rank:
+            raise self._beyond_budget(ridge, dimension, None)
+        audit, rest = Audit.prepare(
+            kernel, pool, min(_audit_rows(dimension), request.largest_exact), complete, rng
+        )
+        sums: tuple[Array, ...] = ()
+        cells = Cells.empty(kernel, width)
+        if earlier and isinstance(earlier.posterior, Posterior):
+            sums = tuple(part * self.decay for part in earlier.sums)
+            cells, sums = pruned(earlier.posterior.cells, sums, pool, tolerance, rng)
+        elif request.landmarks is not None:
+            own = request.landmarks
+            cells = replace(
+                cells, bases=(cells.shared.extended(own, np.ones(len(own)), 0, len(own), rng)[0],)
+            )
+        work = self.survey.rows + 1.5 * min(self.survey.rows, 15 / tolerance**2 * dimension)
+        # Cells that served last time get the first try unchanged, which keeps a nightly model's size steady.
+        unchanged = len(cells.centres) > 0 or (bool(sums) and work < 500_000)
+        while True:
+            if not unchanged:
+                rank = min(max(effort.rank, int(1.15 * len(cells.shared))), request.largest_rank)
+                effort = replace(effort, rank=rank)
+                cells = grow(cells, rest, effort, work, rng)
+            thinning = Thinning.of(cells, rest, tolerance)
+            links.clear()
+            pilot, error = audit.run(cells, thinning, links)
+            if error.tolerance <= tolerance:
+                break
+            if not unchanged:
+                spent = len(cells.shared) >= request.largest_rank or effort.local < 1e-4 * tolerance
+                effort = effort.raised(error.tolerance / tolerance)
+                if dense_rank is not None and (spent or len(cells.shared) > dense_rank):
+                    return None
+                if spent:
+                    raise self._beyond_budget(ridge, dimension, error)
+            unchanged = False
+        if earlier:  # the audit cannot see the error that is already in the old sums
+            old = vars(earlier.estimated_error)
+            error = Error(**{name: max(value, self.decay * old[name]) for name, value in vars(error).items()})
+        typical = pool.dimension * ridge
+        size = max(2**13, min(int(max(2**14, 40 * dimension)), 2**21 // width))
+        cut = math.inf if self._rows <= size else 1.1 * size / (2 * typical * self._weight + 1e-300)
+        held = max(2**12, min(int(40 * dimension * (0.05 / tolerance) ** 2), 2**22 // width))
+        return Draft(
+            ridge, self._rows, self._weight, error, GramPass(pilot, thinning, typical, held, size, cut), sums
+        )
+
+    def _exact(self, kernel: Kernel, ridge: float, rows: Rows) -> Model:
+        posterior = _dense(kernel, rows, 1 / (ridge * self._weight))
+        return Model(ridge, self._rows, self._weight, posterior, self.request.tolerance, Error(), (), rows)
+
+    def _beyond_budget(self, ridge: float, dimension: float, error: Error | None) -> BudgetError:
+        request = self.request
+        reach = "no tolerance can be met"
+        if error and error.tolerance < 0.9:
+            reach = f"the best within reach is --tolerance {math.ceil(error.tolerance * 1100) / 1000:g}"
+        return BudgetError(
+            f"A tolerance of {request.tolerance:g} needs more than the {request.largest_rank:,} landmarks that fit "
+            f"in {request.memory / 2**30:.2g} GiB. At an effective dimension of about {dimension:,.0f}, {reach}. "
+            f"Or raise --memory-limit (memory= in Python), --ridge (now {ridge:.3g}) or --lengthscale."
+        )
+
+    def _with_earlier(self, fresh: Rows) -> Rows:
+        if not self.earlier:
+            return fresh
+        return Rows.concatenate([self.earlier.sample.scaled(self.decay).positive(), fresh])
+
+    def _rng(self, *step: int) -> np.random.Generator:
+        return np.random.default_rng([self.request.seed, int(self._rows), *step])
+
+    @property
+    def _rows(self) -> float:
+        return self.survey.rows + (self.decay * self.earlier.rows if self.earlier else 0)
+
+    @property
+    def _weight(self) -> float:
+        return self.survey.weight + (self.decay * self.earlier.total_weight if self.earlier else 0)
+
+
+def resolved(model: Model, ridge: float) -> Model:
+    """The model solved and audited again at another ridge."""
+    require_positive("ridge", ridge)
+    strength = 1 / (ridge * model.total_weight)
+    if not model.sums or isinstance(model.posterior, Exact):
+        return replace(model, ridge=ridge, posterior=_dense(model.kernel, model.sample, strength))
+    rng, links, request = np.random.default_rng(0), Links(), Request()
+    cells = model.posterior.cells
+    if ridge < model.ridge / 2:  # single precision was only found good enough for the larger variances
+        cells = replace(cells, single=np.zeros_like(cells.single))
+    pool = scored_pool(model.kernel, model.sample, strength, len(cells.shared), rng)
+    audit = Audit.prepare(
+        model.kernel, pool, min(_audit_rows(pool.dimension), request.largest_exact), False, rng
+    )[0]
+    # The sums were thinned for the old ridge.
+    thinning = Thinning.of(
+        cells, Pool(model.sample, model.ridge / model.sample_christoffel, strength), model.tolerance
+    )
+    pilot, error = audit.run(cells, replace(thinning, rate=thinning.rate * ridge / model.ridge), links)
+    posterior = replace(solve(cells, model.sums, strength, links), calibration=pilot.calibration)
+    return replace(model, ridge=ridge, posterior=posterior, estimated_error=error)
+
+
+def _audit_rows(dimension: float) -> int:
+    """Twelve rows a dimension, and fewer where that would take minutes."""
+    return int(max(1200, min(12 * dimension, 3000 + 3 * dimension)))
+
+
+def _dense(kernel: Kernel, rows: Rows, strength: float) -> Exact | Posterior:
+    if not isinstance(kernel, Linear | Polynomial):
+        return Exact.of(kernel, rows.points, strength * rows.weights)
+    # At finite rank, solving in a basis is also exact, and does not cancel however small the ridge.
+    empty = Cells.empty(kernel, rows.points.shape[1])
+    ones, rng = np.ones(len(rows)), np.random.default_rng(0)
+    basis: Basis = empty.shared.extended(rows.points, ones, 0, len(rows), rng)[0]
+    return solve(replace(empty, bases=(basis,)), [basis.gram(rows.points, rows.weights)], strength)

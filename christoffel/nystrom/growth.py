@@ -1,0 +1,170 @@
+"""Choosing cells and their landmarks, afresh or on top of earlier ones."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from christoffel.arrays import Array
+from christoffel.basis import Basis
+from christoffel.nystrom.cells import SHARED, Cells, cluster, members
+from christoffel.nystrom.sampling import Pool
+from christoffel.threads import spread
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How closely the bases are to fit. A row's misfit is its residual over its variance, r/λℓ.
+
+    Attributes
+    ----------
+    shared, local
+        The mean misfit to reach in the shared basis and in each cell.
+    escape
+        The misfit at which a row leaves its cell.
+    rank
+        The most landmarks in the shared basis.
+    rounding
+        The relative error that single precision may add.
+    """
+
+    shared: float
+    local: float
+    escape: float
+    rank: int
+    rounding: float
+
+    @classmethod
+    def first(cls, tolerance: float, dimension: float) -> Effort:
+        rank = (400 + 3 * dimension) * (0.05 / tolerance) ** 0.4
+        return cls(0.6 * tolerance, 0.1 * tolerance, 2 * tolerance, int(rank), tolerance / 10)
+
+    def raised(self, shortfall: float) -> Effort:
+        """The next try, after an audit whose errors were ``shortfall`` times too large."""
+        step = min(max(1.3 * shortfall, 1.6), 4)
+        rank = int(self.rank * step**0.6)
+        return Effort(self.shared / step, self.local / step, self.escape / step**0.7, rank, self.rounding)
+
+
+def grow(cells: Cells, pool: Pool, effort: Effort, work: float, rng: np.random.Generator) -> Cells:
+    """Add landmarks and cells until the pool is fitted with the given effort.
+
+    ``work`` is the number of rows that the passes will put through the cells. What was there keeps
+    its place, so earlier sums stay valid.
+    """
+    # The tolerance counts all rows alike and the rarest apart: weigh by both mass and leverage.
+    importance = pool.rows.weights * (
+        pool.variance / np.average(pool.variance, weights=pool.rows.weights) + 1
+    )
+    shared, misfits = _fitted(cells.shared, pool, importance, effort.shared, effort.rank, effort.rank, rng)
+    cells = replace(cells, bases=(shared, *cells.bases[1:]))
+    centres = _more_centres(cells, pool, importance, effort, work, rng)
+    bases = [
+        *cells.bases,
+        *[Basis.empty(shared.kernel, centres.shape[1])] * (len(centres) - len(cells.centres)),
+    ]
+    cells = replace(cells, bases=tuple(bases), centres=centres)
+    single = np.zeros(len(bases), bool)
+    single[: len(cells.single)] = cells.single
+    single[SHARED] = _bears_single(shared, pool.variance, effort)
+    if not len(centres):
+        # On a flat spectrum every row has a large misfit; only the unusual ones are worth holding.
+        return replace(cells, single=single, misfit=max(effort.escape, min(0.9, np.quantile(misfits, 0.995))))
+    guess = _local_rank(len(shared), len(centres))
+
+    def fit_cell(job: tuple[tuple[int, Array], np.random.Generator]) -> None:
+        (cell, index), own_rng = job
+        part = pool[index]
+        bases[cell] = _fitted(bases[cell], part, importance[index], effort.local, 3 * guess, guess, own_rng)[
+            0
+        ]
+        single[cell] = _bears_single(bases[cell], part.variance, effort)
+
+    groups = list(members(cells.route(pool.rows.points)[0]))
+    for _ in spread(fit_cell, zip(groups, rng.spawn(len(groups)), strict=True)):
+        pass
+    return Cells(tuple(bases), centres, single, effort.escape)
+
+
+def row_seconds(rank: float, width: int) -> float:
+    """A rough cost of scoring one row in a basis, on one core. Only ratios of these costs matter."""
+    return 1e-9 * rank * (0.024 * rank + 1.3 + 0.02 * width)
+
+
+def _fitted(
+    basis: Basis,
+    pool: Pool,
+    importance: Array,
+    misfit: float,
+    most: int,
+    guess: int,
+    rng: np.random.Generator,
+) -> tuple[Basis, Array]:
+    """The basis extended to a mean misfit, and the misfits of the candidates."""
+    drawn = replace(pool, rows=replace(pool.rows, weights=importance)).draw(4 * guess + 200, importance)
+    variance = drawn.variance + 1e-300
+    shares = drawn.rows.weights / drawn.rows.weights.sum()
+    basis, residual = basis.extended(drawn.rows.points, shares / variance, misfit, most, rng)
+    return basis, residual / variance
+
+
+def _bears_single(basis: Basis, variance: Array, effort: Effort) -> bool:
+    return basis.single_error() < effort.rounding * float(np.quantile(variance, 0.02))
+
+
+def _local_rank(shared: int, count: int) -> int:
+    """What a cell's rank tends to be, on tables of 2 to 30 columns."""
+    return int(1.2 * shared * count**-0.45) + 8
+
+
+def _more_centres(
+    cells: Cells, pool: Pool, importance: Array, effort: Effort, work: float, rng: np.random.Generator
+) -> Array:
+    """The centres so far, and as many more as will save more time than they cost."""
+    rank, width = len(cells.shared), cells.centres.shape[1]
+    points = pool.rows.points
+
+    def seconds(count: int) -> float:
+        local = _local_rank(rank, count)
+        each_row = row_seconds(local, width) + 1e-9 * count * (0.3 + 0.04 * width)
+        return work * each_row + count * (6e-11 * local * rank**2 + 1e-9 * local**3 + 4e-3 + 2e-10 * work)
+
+    counts = [
+        count for count in (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384) if 400 * count < len(pool)
+    ]
+    count = min(counts, key=seconds, default=0)
+    if len(cells.centres):
+        return _frontier(cells, pool, importance, max(count, 8), rng)
+    if not count or seconds(count) > work * row_seconds(rank, width):
+        return cells.centres
+    centres = cluster(points, importance, count, rng)
+    # Cells only pay if a small basis fits one. On a flat spectrum none does, so try a few.
+    some = pool.rekeyed(rng).draw(1500 * count, importance)
+    trial = replace(cells, centres=centres)
+    most = 2 * _local_rank(rank, count)
+    misfits = []
+    for _, index in sorted(members(trial.route(some.rows.points)[0]), key=lambda group: len(group[1]))[-3:]:
+        known, unseen = some[index[::2]], some[index[1::2]]
+        basis = Basis.empty(cells.shared.kernel, width)
+        basis = _fitted(basis, known, known.rows.weights, 4 * effort.local, most, most // 2, rng)[0]
+        unseen = unseen[np.arange(min(len(unseen), 200))]
+        misfits.append(
+            basis.residual(unseen.rows.points, basis.features(unseen.rows.points)) / unseen.variance
+        )
+    return centres if np.median(np.concatenate(misfits)) < effort.escape else cells.centres
+
+
+def _frontier(cells: Cells, pool: Pool, importance: Array, count: int, rng: np.random.Generator) -> Array:
+    """The centres so far, and new ones for the rows that lie well away from every cell."""
+    labels, squares = cells.route(pool.rows.points)
+    reach = np.zeros(len(cells.bases))
+    for cell, basis in enumerate(cells.bases[1:], 1):
+        if len(basis):
+            reach[cell] = np.quantile(((basis.landmarks - cells.centres[cell - 1]) ** 2).sum(axis=1), 0.9)
+    outside = squares > 2 * reach[labels]
+    more = math.floor(count * importance[outside].sum() / importance.sum() + 0.5)
+    if not more:
+        return cells.centres
+    return np.concatenate([cells.centres, cluster(pool.rows.points[outside], importance[outside], more, rng)])
