@@ -27,7 +27,8 @@ def load(options: argparse.Namespace) -> tuple[Array, Array, Array]:
     rng, test = np.random.default_rng(0), None
     if options.table is None:
         x = rng.normal(size=(options.rows + 20_000, 8))
-        y = np.sin(x[:, 0] * x[:, 1]) + np.cos(x[:, 2:5].sum(axis=1)) + 0.1 * rng.normal(size=len(x))
+        y = np.sin(x[:, 0] * x[:, 1]) + np.cos(x[:, 2:5].sum(axis=1))
+        y += options.noise * rng.normal(size=len(x))
         test = np.arange(len(x)) >= options.rows
     elif options.table.endswith(".npz"):
         arrays = np.load(options.table)
@@ -63,6 +64,9 @@ def main() -> None:
     parser.add_argument("table", nargs="?", help="CSV, Parquet, or .npz with X, y and test; else generated")
     parser.add_argument("--target", help="the default is the last column")
     parser.add_argument("--rows", type=int, default=200_000, help="rows to generate")
+    parser.add_argument("--noise", type=float, default=0.1, help="its deviation, in a generated target")
+    parser.add_argument("--seed", type=int, default=0, help="of our fits; the test rows stay the same")
+    parser.add_argument("--no-peers", action="store_true", help="run only our solvers")
     parser.add_argument(
         "--landmarks", type=int, help="for every method; else ours choose, and peers take 1000"
     )
@@ -79,12 +83,15 @@ def main() -> None:
     print(f"{len(train):,} rows; CPU time includes each method's set-up")
     print(f"{'method':24} {'landmarks':>9} {'test RMSE':>10} {'rows/CPU s':>11} {'speed ratio':>12}")
     first = 0.0
-    for name in [*peers, *options.solvers]:
+    for name in options.solvers if options.no_peers else [*peers, *options.solvers]:
         began, landmarks = time.process_time(), options.landmarks or 1000
         if name in peers:
             predict = peers[name](x[train], y[train], landmarks)
         else:
-            model = OnlineKernelRegressor(solver=name, n_landmarks=options.landmarks).fit(x[train], y[train])
+            model = OnlineKernelRegressor(
+                solver=name, n_landmarks=options.landmarks, random_state=options.seed
+            )
+            model.fit(x[train], y[train])
             model.predict(x[:1])  # the direct solver solves at its first use
             predict, landmarks = model.predict, model.n_landmarks_
         rate = len(train) / (time.process_time() - began)

@@ -92,7 +92,7 @@ def design(sample: Rows, degree: int) -> PolynomialBasis:
     """Orthonormalise the polynomials up to ``degree`` on a weighted sample."""
     if not isinstance(degree, Integral) or degree < 0:
         raise InputError(f"degree must be a whole number from 0 up, not {degree!r}.")
-    sample = sample[sample.weights > 0]
+    sample = sample.positive()
     rows, width = sample.points.shape
     size = math.comb(width + degree, width)
     if size > _MOST_POLYNOMIALS:

@@ -49,10 +49,7 @@ def from_christoffel(
 
     ``law="power"`` solves the limit C = λ^a p^(1−a)/q₀ instead, which never falls below a floor.
     """
-    require_law(kernel, width, law)
-    require_positive("ridge", ridge)
-    spectrum = spectrum_of(kernel, width)
-    ratios = _not_negative("Christoffel values", values) / ridge
+    spectrum, ratios = _over_ridge("Christoffel values", values, kernel, ridge, width, law)
     if law == "power":
         return np.asarray(ridge * (spectrum.q0 * ratios) ** (1 / (1 - spectrum.exponent)))
     loads, excesses, unit = _scaled_table(spectrum)
@@ -62,10 +59,7 @@ def from_christoffel(
 
 def to_christoffel(density: ArrayLike, kernel: Kernel, ridge: float, width: int, law: str = "exact") -> Array:
     """C = p D(λ/p), for each value p of a density."""
-    require_law(kernel, width, law)
-    require_positive("ridge", ridge)
-    spectrum = spectrum_of(kernel, width)
-    ratios = _not_negative("Densities", density) / ridge
+    spectrum, ratios = _over_ridge("Densities", density, kernel, ridge, width, law)
     if law == "power":
         return np.asarray(ridge * ratios ** (1 - spectrum.exponent) / spectrum.q0)
     loads, excesses, unit = _scaled_table(spectrum)
@@ -87,19 +81,24 @@ def _require_power_decay(kernel: Kernel) -> Matern | Sobolev:
         return kernel
     reason = "its spectrum is not known to fall as a power of the frequency"
     if isinstance(kernel, Gaussian):
-        reason = "its spectrum falls faster than any power, so its scores barely follow the density"
+        reason = "its spectrum falls faster than any power, and the law is not known to hold for it"
     elif isinstance(kernel, Linear | Polynomial):
         reason = "its rank is finite, so its scores depend on a few moments and not on the local density"
     raise InputError(f"The {type(kernel).__name__} kernel gives no density: {reason}. Use a Matérn kernel.")
 
 
-def _not_negative(name: str, values: ArrayLike) -> Array:
+def _over_ridge(
+    name: str, values: ArrayLike, kernel: Kernel, ridge: float, width: int, law: str
+) -> tuple[RadialSpectrum, Array]:
+    """The kernel's spectrum and the values divided by λ, once every argument is checked."""
+    require_law(kernel, width, law)
+    require_positive("ridge", ridge)
     array = np.asarray(values, np.float64)
     if (array < 0).any():
         raise InputError(
             f"{name} cannot be negative, but one is {np.nanmin(array):g}. Do not pass logarithms."
         )
-    return array
+    return spectrum_of(kernel, width), array / ridge
 
 
 def _scaled_table(spectrum: RadialSpectrum) -> tuple[Array, Array, float]:

@@ -57,7 +57,7 @@ def choose_smoothing(
     require_law(kernel, width)
     if ridge is not None:
         require_positive("ridge", ridge)
-    sample = sample[sample.weights > 0]
+    sample = sample.positive()
     spread(sample.points, sample.weights, names)
     require_positive("total_rows", total_rows)
     rng = np.random.default_rng(seed)

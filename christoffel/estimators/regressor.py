@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -68,7 +69,7 @@ class OnlineKernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn from the rows in a shuffled order. A NaN in one of several targets is skipped."""
+        """Learn from the rows in a shuffled order. A NaN target is not learned from."""
         table = self._validated(X, y, sample_weight, reset=True)
         self._restart(*table)
         return self
@@ -97,17 +98,17 @@ class OnlineKernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc
 
     @property
     def predictor_(self) -> regression.Predictor:
-        return (
-            regression.predictor(self._fit)
-            if isinstance(self._fit, regression.State)
-            else self._solved().predictor
-        )
+        check_is_fitted(self)
+        if isinstance(self._fit, regression.State):
+            return regression.predictor(self._fit)
+        return self._solved().predictor
 
     @property
     def report_(self) -> regression.Report:
-        return (
-            regression.report(self._fit) if isinstance(self._fit, regression.State) else self._solved().report
-        )
+        check_is_fitted(self)
+        if isinstance(self._fit, regression.State):
+            return regression.report(self._fit)
+        return self._solved().report
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -127,9 +128,12 @@ class OnlineKernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         points = validate_data(self, X, reset=reset, dtype=[np.float64, np.float32])
-        targets = check_array(
-            y, ensure_2d=False, dtype=np.float64, ensure_all_finite="allow-nan", input_name="y"
-        )
+        try:
+            targets = check_array(
+                y, ensure_2d=False, dtype=np.float64, ensure_all_finite="allow-nan", input_name="y"
+            )
+        except ValueError as error:
+            raise InputError(f"y must hold real numbers, with NaN where there is none ({error}).") from error
         if len(targets) != len(points):
             raise InputError(f"X has {len(points)} rows, but y has {len(targets)}. Give one target a row.")
         columns = targets.reshape(len(targets), -1)
@@ -152,8 +156,9 @@ class OnlineKernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc
         useful = np.flatnonzero((weights > 0) & ~np.isnan(targets).all(axis=1))
         size = min(2**18, max(2**14, _SAMPLE_VALUES // points.shape[1]))
         index = useful[random_keys(seed + 4, useful) * len(useful) < size]
+        sample = Rows.of(points[index], weights[index], seed, targets=targets[index])
         self.design_ = regression.design(
-            Rows.of(points[index], weights[index], seed, targets=targets[index]),
+            replace(sample, weights=sample.own * max(1, len(useful) / size), positions=index),
             len(useful),
             seed,
             solver=self.solver,

@@ -68,7 +68,7 @@ class LogConcave:
 
 def design(sample: Rows, seed: int = 0, names: Sequence[str] | None = None) -> Design:
     """Find the components on a weighted sample. ``names`` name the columns in errors."""
-    sample = sample[sample.weights > 0]
+    sample = sample.positive()
     centre, whitening = spread(sample.points, sample.weights, names)
     rng = np.random.default_rng(seed)
     sample = sample[rng.permutation(len(sample))]
@@ -78,10 +78,9 @@ def design(sample: Rows, seed: int = 0, names: Sequence[str] | None = None) -> D
 
 def summarise(design: Design, rows: Rows) -> Sketch:
     """Sketch a block of rows, which may be empty."""
-    kept = rows.weights > 0
-    weights = rows.weights[kept]
-    tallies = tuple(Tally.of(values, weights) for values in design.components(rows.points[kept]))
-    return Sketch(tallies, float(weights @ weights))
+    rows = rows.positive()
+    tallies = tuple(Tally.of(values, rows.weights) for values in design.components(rows.points))
+    return Sketch(tallies, float(rows.weights @ rows.weights))
 
 
 def merge(left: Sketch, right: Sketch) -> Sketch:

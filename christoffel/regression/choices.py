@@ -13,6 +13,7 @@ from christoffel.errors import InputError
 from christoffel.kernels import Kernel, Matern
 from christoffel.regression.features import Predictor, Span, Trend, whitened
 from christoffel.regression.search import Search, rows_for, with_lengthscale
+from christoffel.regression.trial import Trial
 from christoffel.regression.whitening import leverage_covariance, narrowed, whiten
 from christoffel.rows import Rows
 
@@ -41,6 +42,10 @@ class Design:
         The solvers learn (y − centre)/scale.
     mean_weight
         The weight of a row that takes a step of the nominal size.
+    initial : (p, t)
+        Where the online solvers start: the trial's fit, on ψ.
+    studied : (s,)
+        The positions of the rows behind ``initial``, in rising order. They cannot measure the error.
     """
 
     solver: str
@@ -55,6 +60,8 @@ class Design:
     target_scale: Array
     mean_weight: float
     seed: int
+    initial: Array
+    studied: Array
 
     @property
     def kernel(self) -> Kernel:
@@ -67,7 +74,7 @@ class Design:
     @property
     def row_bytes(self) -> int:
         """A bound on what ``prepare`` returns for one row."""
-        return self.whitener.itemsize * (len(self.span) + 64) + 16 * len(self.target_scale) + 1
+        return self.whitener.itemsize * (len(self.span) + 64) + 16 * len(self.target_scale) + 2
 
     def features(self, points: Array) -> Array:
         """ψ(points), of shape (n, p)."""
@@ -151,10 +158,11 @@ def design(
     if len(usable) > trial.rows:
         covariance = leverage_covariance(trial.span, trial.basis, usable, whitening, seed)
     factor, dimension = whiten(trial.basis, covariance, whitening)
+    initial, studied = _head_start(trial, factor, rows)
     factor = narrowed(trial.span, factor, rows.points, trial.floor)
     mean_weight = float(usable.weights.sum() / (usable.weights / usable.own).sum())
     figures = whitening, chosen, ridge is not None, dimension, trial.floor
-    return Design(solver, trial.span, factor, *figures, centre, scale, mean_weight, seed)
+    return Design(solver, trial.span, factor, *figures, centre, scale, mean_weight, seed, initial, studied)
 
 
 def shuffled_draw(rows: Rows, size: int) -> Rows:
@@ -163,6 +171,18 @@ def shuffled_draw(rows: Rows, size: int) -> Rows:
     importance = rows.weights * (present / np.maximum(present.sum(axis=0), 1)).max(axis=1)
     drawn = rows.draw(importance, size)[0]
     return drawn[np.argsort(drawn.keys, kind="stable")]
+
+
+def _head_start(trial: Trial, factor: Array, rows: Rows) -> tuple[Array, Array]:
+    """The trial's fit on ψ, and the positions of its rows, which are the first of ``rows``.
+
+    The table's other rows must then measure the error. Where they would be too few, or no fair sample
+    because the draw favoured heavy rows or scarce targets, the pass starts from zero.
+    """
+    spared = 1 - rows.own / rows.weights * (trial.rows / len(rows))
+    if spared.min() < max(0.4, 0.9 * spared.max()):
+        return np.zeros(trial.coefficients.shape), np.empty(0, np.int64)
+    return np.linalg.solve(factor.T, trial.coefficients), np.sort(rows.positions[: trial.rows])
 
 
 def _checked(

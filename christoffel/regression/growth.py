@@ -56,7 +56,8 @@ def extended(design: Design, old: Rows, new: Rows, most: int = 3072) -> Design:
     covariance = leverage_covariance(wider, basis, both, design.whitening, design.seed)
     factor, dimension = whiten(basis, covariance, design.whitening)
     factor = narrowed(wider, factor, np.concatenate([known.points[:256], probes.points[:256]]), design.noise)
-    return replace(design, span=wider, whitener=factor, dimension=dimension)
+    initial = np.zeros((len(wider), len(design.target_scale)))
+    return replace(design, span=wider, whitener=factor, dimension=dimension, initial=initial)
 
 
 def moved_state(state: State, design: Design, new_rows: int) -> State:

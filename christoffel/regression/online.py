@@ -15,7 +15,7 @@ from christoffel.regression.progress import LeastSquares, Progress, Report
 from christoffel.rows import Rows
 
 # The bank, in units of 1/dimension.
-STEPS = 2.0 ** np.array([-6, -4, -2, -1, 0, 1, 2, 4])
+STEPS = 2.0 ** np.array([-6, -4, -3, -2, -1, 0, 2, 4])
 # In the average, the first t iterates together have the weight t³, so the poor early ones soon fade.
 _AVERAGE_POWER = 3
 # Row t's error counts t⁶ in choosing a learner, as the best step falls with t, and t³ in the report.
@@ -37,7 +37,9 @@ class Prepared:
         The Gram matrix of each block of 64 rows.
     targets, weights : (n, t)
     fresh : (n,)
-        False for a row that is only rehearsed, and so says nothing about the error.
+        False for a row that is only rehearsed.
+    unseen : (n,)
+        True for a fresh row that the design did not study. Only these measure the error.
     """
 
     features: Array
@@ -45,6 +47,7 @@ class Prepared:
     targets: Array
     weights: Array
     fresh: Array
+    unseen: Array
 
     def __len__(self) -> int:
         return len(self.features)
@@ -109,15 +112,17 @@ def prepare(design: Design, rows: Rows, rehearsal: Rows | None = None) -> Prepar
     targets, weights = design.standardised(rows)
     useful = weights.any(axis=1)
     features = design.features(rows.points[useful])
-    return Prepared(features, steps.block_grams(features), targets[useful], weights[useful], fresh[useful])
+    unseen = fresh & ~np.isin(rows.positions, design.studied)
+    kept = (values[useful] for values in (targets, weights, fresh, unseen))
+    return Prepared(features, steps.block_grams(features), *kept)
 
 
 def start(design: Design) -> State:
-    """The state before any row, which predicts each target's mean."""
+    """The state before any row, with every learner at the design's initial fit."""
     targets = len(design.target_scale)
-    zeros = np.zeros((len(design.span), len(STEPS), targets))
+    bank = np.repeat(design.initial[:, None], len(STEPS), axis=1)
     linear = LeastSquares.empty(len(design.span.trend), targets)
-    return State(design, 0.0, zeros, zeros, zeros, np.zeros(zeros.shape[1:]), linear, Progress.empty(targets))
+    return State(design, 0.0, bank, bank, bank, np.zeros(bank.shape[1:]), linear, Progress.empty(targets))
 
 
 def learn(state: State, prepared: Prepared) -> State:
@@ -174,7 +179,7 @@ def check_keep(keep: float) -> None:
 def _scored(state: State, run: Prepared) -> State:
     """Score the averages and the linear model on the run, and then teach the linear model."""
     size, learners, count = state.average.shape
-    targets, weights = run.targets, run.weights * run.fresh[:, None]
+    targets, weights = run.targets, run.weights * run.unseen[:, None]
     predictions = run.features @ state.average.reshape(size, -1).astype(run.features.dtype)
     errors = (predictions.reshape(-1, learners, count) - targets[:, None]) ** 2
     losses = np.einsum("nkt,nt->kt", errors, weights)

@@ -32,7 +32,7 @@ class Trial:
     dimension
         The degrees of freedom.
     coefficients : (p, t)
-        On ``span``.
+        On ``span``. Zero for a target that had no say.
     covariance : (p, p)
         Of the orthonormal features, over all the trial's rows.
     """
@@ -75,8 +75,9 @@ def attempt(trend: Trend, basis: Basis, stretch: Array, rows: Rows, ridge: float
     features *= (roots := np.sqrt(rows.weights / rows.weights.sum()))
     covariance = features @ features.T
     ridges = RIDGES * np.trace(covariance) if ridge is None else np.array([ridge])
-    paths = []
+    paths, order = [], []
     for present, columns in _patterns(rows.targets):
+        order += columns
         targets = rows.targets[present][:, columns] * roots[present, None]
         if present.all():
             paths.append(_path(features, covariance, targets, ridges))
@@ -87,7 +88,8 @@ def attempt(trend: Trend, basis: Basis, stretch: Array, rows: Rows, ridge: float
     left_out, fitted, dimension, solutions = (np.concatenate(x, axis=-1) for x in zip(*paths, strict=True))
     errors = _geometric_mean(left_out)
     best = int(np.argmin(errors))
-    coefficients = solutions[best]
+    coefficients = np.zeros((len(features), rows.targets.shape[1]))
+    coefficients[:, order] = solutions[best]
     coefficients[len(trend) :] = basis.whitener.T @ coefficients[len(trend) :]
     # The fitted error is too low by about the factor by which the left-out error is too high.
     floor = float(np.sqrt(errors[best] * _geometric_mean(fitted)[best]))

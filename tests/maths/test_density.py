@@ -68,7 +68,7 @@ def test_support_of_a_ring_from_a_sample():
     assert not support.contains(np.vstack([0.3 * X, 2 * X])).any()
 
 
-@pytest.mark.parametrize("method", ["exact", "nystrom"])
+@pytest.mark.parametrize("method", [pytest.param("exact", marks=pytest.mark.slow), "nystrom"])
 def test_level_sets_cover_new_rows(method):
     X, Z = np.random.default_rng(0).normal(size=(2, 2000, 2))
     model = cf.fit(X, cf.Matern(1.5, 1.0), 1e-3, method=method)
@@ -115,6 +115,7 @@ def test_defaults_beat_a_kernel_density_estimate_and_integrate_to_one(name):
     assert total == pytest.approx(1, abs=0.02)
 
 
+@pytest.mark.slow
 def test_correlated_columns_stretch_the_kernel():
     truth = stats.multivariate_normal(cov=[[1, 0.995], [0.995, 1]], seed=0)
     X, Z = truth.rvs(1500), truth.rvs(1000)
@@ -123,6 +124,7 @@ def test_correlated_columns_stretch_the_kernel():
     assert 0 < np.mean(truth.logpdf(Z) - fitted.score_samples(Z)) < 0.06
 
 
+@pytest.mark.slow
 def test_weights_repeats_and_an_outlier_do_not_mislead_the_smoothing():
     rng = np.random.default_rng(0)
     X, Z = rng.normal(size=(800, 1)), np.linspace(-1.5, 1.5, 50)[:, None]
@@ -165,6 +167,7 @@ def test_refusals_give_the_reason(settings, mixing, message):
         ChristoffelDensity(**settings).fit(np.random.default_rng(0).normal(size=(50, len(mixing))) @ mixing)
 
 
+@pytest.mark.slow
 @parametrize_with_checks([ChristoffelDensity()])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)

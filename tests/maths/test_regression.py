@@ -3,8 +3,10 @@
 import copy
 from dataclasses import replace
 from functools import reduce
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -41,6 +43,7 @@ def error(predictor, rows):
     return np.mean((predictor.predict(rows.points) - rows.targets) ** 2)
 
 
+DIAMONDS = Path(__file__).parents[2] / "data" / "diamonds.csv.gz"
 TRAIN, TEST = table(12_000, 0), table(4000, 1)
 
 
@@ -66,6 +69,25 @@ def test_sorted_rows_learn_well_and_the_report_is_honest(design, solver):
     assert report.r2[0] > 0.8 > 0.2 > report.linear_r2[0]
     assert report.rows == len(TRAIN)
     assert len(report.curve_rows) < 40
+
+
+def test_the_pass_starts_from_the_trial_whose_rows_do_not_measure_the_error(design):
+    assert error(regression.predictor(regression.start(design)), TEST) < 0.05
+    prepared = regression.prepare(design, TRAIN)
+    np.testing.assert_array_equal(np.flatnonzero(~prepared.unseen), design.studied)
+    assert np.isnan(regression.report(learned(regression.start(design), TRAIN[design.studied])).rmse[0])
+    assert not regression.design(TRAIN[:300], 300).initial.any()
+
+
+def test_one_pass_over_diamonds_sorted_by_price_is_near_the_direct_solver():
+    frame = pd.get_dummies(pd.read_csv(DIAMONDS).sort_values("price", kind="stable"))
+    y, x = frame.pop("price").to_numpy(float), frame.to_numpy(float)
+    test = np.random.default_rng(0).random(len(y)) < 0.2
+    rows = Rows.of(x[~test], np.ones(np.sum(~test)), 0, targets=y[~test, None])
+    held = Rows.of(x[test], np.ones(np.sum(test)), 0, targets=y[test, None])
+    design = regression.design(rows, len(rows), standardise=True)
+    online, direct = (error(solve(replace(design, solver=name), rows)[0], held) for name in ("sgd", "direct"))
+    assert online < 1.05 * direct
 
 
 def test_the_direct_solver_is_ridge_regression_on_the_landmarks():
@@ -171,17 +193,23 @@ def test_wrong_input_is_named(value, pins, message):
         regression.design(replace(TEST, targets=np.full((len(TEST), 1), value)), len(TEST), **pins)
 
 
+def test_a_text_target_is_refused():
+    with pytest.raises(InputError, match=r"y must hold real numbers.*'fair'"):
+        OnlineKernelRegressor().fit(np.eye(2), ["fair", "good"])
+
+
 def test_overflow_is_never_a_result(design):
     prepared = regression.prepare(design, replace(TEST, targets=TEST.targets * 1e200))
     with pytest.raises(InputError, match="overflowed"):
         regression.learn(regression.start(design), prepared)
 
 
-@pytest.mark.parametrize("solver", ["sgd", "direct"])
+@pytest.mark.parametrize("solver", ["sgd", pytest.param("direct", marks=pytest.mark.slow)])
 def test_scikit_learn_accepts_the_estimator(solver):
     check_estimator(OnlineKernelRegressor(solver=solver), on_skip=None)
 
 
+@pytest.mark.slow
 def test_a_stream_of_small_unscaled_batches():
     model, units = OnlineKernelRegressor(), np.array([1e4, 1e-3, 1])
     for start in range(0, len(TRAIN), 100):
