@@ -1,6 +1,6 @@
 """Kernel leverage scores and Christoffel functions, on arrays in memory."""
 
-from christoffel.api import Sample, fit, leverage_scores, recursive_nystrom
+from christoffel.api import Sample, fit, leverage_scores, recursive_nystrom, update
 from christoffel.errors import BudgetError, InputError
 from christoffel.kernels import Gaussian, Kernel, Laplace, Linear, Matern, Polynomial
 from christoffel.model import Model
@@ -19,4 +19,5 @@ __all__ = [
     "fit",
     "leverage_scores",
     "recursive_nystrom",
+    "update",
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import zlib
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -60,12 +61,38 @@ def fit(
     own = None if landmarks is None else as_points(landmarks, points.shape[1]).astype(np.float64)
     kernel = Matern() if kernel is None else kernel
     request = Request(kernel, ridge, effective_dimension, tolerance, method, seed, memory, own)
+    return _fitted(*_surveyed(points, weights, request))
+
+
+def update(
+    model: Model,
+    X: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    decay: float = 1.0,
+    seed: int = 0,
+    memory: int = MEMORY,
+) -> Model:
+    """A new model of the old model's rows and those of ``X``, with the same kernel, ridge and tolerance.
+
+    Parameters
+    ----------
+    X : (n, d)
+    weights : (n,)
+        On the scale of the old rows' weights.
+    decay
+        Multiplies the old rows' weights first. At 1 nothing fades.
+    seed
+        Is mixed with the model's state, so every update may pass the same one.
+    memory
+        As in `fit`.
+    """
+    points = as_points(X, model.landmarks.shape[1])
+    request = Request(tolerance=model.tolerance, seed=seed, memory=memory)
+    # Positions restart at 0, so the same keys would keep or drop the same places in every batch.
+    request = replace(request, seed=(int(seed) << 32) + zlib.crc32(model.sample.keys.tobytes()))
     runner, steps = _surveyed(points, weights, request)
-    links = Links()
-    draft = steps.draft(runner, links)
-    if isinstance(draft, Model):
-        return draft
-    return steps.finish(draft, runner.reduce("gram", [draft.gram_pass])[0], links)
+    return _fitted(runner, replace(steps, earlier=model, decay=decay))
 
 
 def leverage_scores(
@@ -126,5 +153,13 @@ def _surveyed(points: Array, weights: ArrayLike | None, request: Request) -> tup
     if not len(points):
         raise InputError("There are no rows to fit.")
     runner = InMemory(points, as_weights(weights, len(points)), request.seed)
-    (survey,) = runner.reduce("survey", [SurveyPass.of(*points.shape, weights is not None)])
+    (survey,) = runner.reduce("survey", [SurveyPass.of(len(points), points.shape[1], weights is not None)])
     return runner, Fit(request, survey)
+
+
+def _fitted(runner: InMemory, steps: Fit) -> Model:
+    links = Links()
+    draft = steps.draft(runner, links)
+    if isinstance(draft, Model):
+        return draft
+    return steps.finish(draft, runner.reduce("gram", [draft.gram_pass])[0], links)

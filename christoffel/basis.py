@@ -81,9 +81,12 @@ class Basis:
 
     def overlap(self, other: Basis, first: int = 0) -> Array:
         """Inner products of the two orthonormal bases, from this one's ``first`` function on."""
-        if not first:
-            return self.features(other.landmarks) @ other.whitener.T
-        return self.whitener[first:] @ self._double[0](other.landmarks) @ other.whitener.T
+        if first:
+            features = self.whitener[first:] @ self._double[0](other.landmarks)
+        else:
+            features = self.features(other.landmarks)
+        overlap: Array = features @ other.whitener.T
+        return overlap
 
     def extends(self, other: Basis) -> bool:
         """Whether this basis begins with the other one."""
@@ -126,7 +129,7 @@ class Basis:
             gain = np.where(residual > floor, importance * residual, 0)
             if gain.sum() <= target:
                 break
-            count = min(most - rank, np.count_nonzero(gain), 16 + rank // 6, 256)
+            count = min(most - rank, int(np.count_nonzero(gain)), 16 + rank // 6, 256)
             with np.errstate(divide="ignore", over="ignore"):
                 drawn = np.argpartition(rng.exponential(size=len(gain)) / gain, count - 1)[:count]
             known = features[:rank, drawn]

@@ -12,14 +12,15 @@ import numpy as np
 
 from christoffel.arrays import Array, require_positive
 from christoffel.basis import Basis
-from christoffel.errors import BudgetError
+from christoffel.errors import BudgetError, InputError
 from christoffel.exact import Exact
 from christoffel.kernels import Kernel, Linear, Polynomial
 from christoffel.model import Model
 from christoffel.nystrom.audit import Audit, Error
 from christoffel.nystrom.cells import Cells
+from christoffel.nystrom.completion import after_adoption, completed
 from christoffel.nystrom.gram import Gram, GramPass, added, adopt
-from christoffel.nystrom.growth import Effort, grow
+from christoffel.nystrom.growth import Effort, grow, with_frontier
 from christoffel.nystrom.posterior import Links, Posterior, solve
 from christoffel.nystrom.pruning import pruned
 from christoffel.nystrom.ridge import ridge_for
@@ -50,7 +51,8 @@ class Fit:
     """One model's way through the passes.
 
     With ``earlier``, the surveyed rows are added to that model's, whose weights are first multiplied
-    by ``decay``. ``name`` keeps the steps of several models apart in one runner.
+    by ``decay``, and its kernel and ridge replace the request's. ``name`` keeps the steps of several
+    models apart in one runner.
     """
 
     request: Request
@@ -59,14 +61,19 @@ class Fit:
     decay: float = 1.0
     name: str = "scores"
 
+    def __post_init__(self) -> None:
+        require_positive("decay", self.decay)
+        if self.decay > 1:
+            raise InputError(f"decay is the share of its weight that an old row keeps, not {self.decay!r}.")
+
     def draft(self, runner: Runner, links: Links) -> Draft | Model:
         """The finished model if the dense solve is the best way, or else a draft."""
         request, earlier = self.request, self.earlier
         fresh = self.survey.reservoir.sample()
         sample = self._with_earlier(fresh)
-        kernel = with_lengthscale(request.kernel, sample)
-        ridge = request.ridge or RIDGE
-        if request.effective_dimension:
+        kernel = earlier.kernel if earlier else with_lengthscale(request.kernel, sample)
+        ridge = earlier.ridge if earlier else request.ridge or RIDGE
+        if request.effective_dimension and not earlier:
             wanted = request.effective_dimension
             ridge = runner.once(
                 f"{self.name}-ridge",
@@ -91,22 +98,23 @@ class Fit:
 
     def finish(self, draft: Draft, gram: Gram, links: Links) -> Model:
         """Solve, given the result of the draft's Gram pass."""
-        gram_pass, request = draft.gram_pass, self.request
-        pilot = gram_pass.pilot
-        if self.earlier:
-            old = self.earlier.sample.scaled(self.decay)
+        gram_pass, request, earlier = draft.gram_pass, self.request, self.earlier
+        pilot, joined = gram_pass.pilot, gram
+        if earlier:
+            joined = gram_pass.merge(gram, gram_pass.summarise(earlier.sample.scaled(self.decay).positive()))
             # An exact fit has rows in place of sums. Otherwise its sample only joins the new sample.
-            joined = gram_pass.merge(gram, gram_pass.summarise(old))
-            gram = replace(gram, sample=joined.sample) if self.earlier.sums else joined
+            gram = gram if earlier.sums else joined
         strength = 1 / (draft.ridge * draft.total_weight)
         links.prepare(pilot.cells)
         most = min(request.largest_rank, 2 * len(pilot.shared) + 500)
         cells, escaped = adopt(
             pilot.cells, gram.escaped.sample(), strength, request.tolerance, most, self._rng(3)
         )
-        sums = added(added(draft.sums, gram.sums), [escaped])
+        sums = added(after_adoption(cells, gram, pilot, strength), [escaped])
+        if earlier and earlier.sums:
+            sums = added(completed(cells, draft.sums, _sample_pool(earlier, self.decay, strength)), sums)
         posterior = replace(solve(cells, sums, strength, links), calibration=pilot.calibration)
-        sample = gram.sample.sample()
+        sample = joined.sample.sample()
         return Model(
             draft.ridge,
             draft.rows,
@@ -165,7 +173,10 @@ class Fit:
             )
         work = self.survey.rows + 1.5 * min(self.survey.rows, 15 / tolerance**2 * dimension)
         # Cells that served last time get the first try unchanged, which keeps a nightly model's size steady.
-        unchanged = len(cells.centres) > 0 or (bool(sums) and work < 500_000)
+        unchanged = bool(sums) and work < 500_000
+        if len(cells.centres):
+            wider = with_frontier(cells, rest, work, rng)
+            cells, unchanged = wider, wider is cells
         while True:
             if not unchanged:
                 rank = min(max(effort.rank, int(1.15 * len(cells.shared))), request.largest_rank)
@@ -205,9 +216,10 @@ class Fit:
         if error and error.tolerance < 0.9:
             reach = f"the best within reach is --tolerance {math.ceil(error.tolerance * 1100) / 1000:g}"
         return BudgetError(
-            f"A tolerance of {request.tolerance:g} needs more than the {request.largest_rank:,} landmarks that fit "
-            f"in {request.memory / 2**30:.2g} GiB. At an effective dimension of about {dimension:,.0f}, {reach}. "
-            f"Or raise --memory-limit (memory= in Python), --ridge (now {ridge:.3g}) or --lengthscale."
+            f"A tolerance of {request.tolerance:g} needs more than the {request.largest_rank:,} landmarks "
+            f"that fit in {request.memory / 2**30:.2g} GiB. At an effective dimension of about "
+            f"{dimension:,.0f}, {reach}. Or raise --memory-limit (memory= in Python), --ridge (now "
+            f"{ridge:.3g}) or --lengthscale."
         )
 
     def _with_earlier(self, fresh: Rows) -> Rows:
@@ -242,12 +254,14 @@ def resolved(model: Model, ridge: float) -> Model:
         model.kernel, pool, min(_audit_rows(pool.dimension), request.largest_exact), False, rng
     )[0]
     # The sums were thinned for the old ridge.
-    thinning = Thinning.of(
-        cells, Pool(model.sample, model.ridge / model.sample_christoffel, strength), model.tolerance
-    )
-    pilot, error = audit.run(cells, replace(thinning, rate=thinning.rate * ridge / model.ridge), links)
+    old = _sample_pool(model, 1.0, strength * ridge / model.ridge)
+    pilot, error = audit.run(cells, Thinning.of(cells, old, model.tolerance), links)
     posterior = replace(solve(cells, model.sums, strength, links), calibration=pilot.calibration)
     return replace(model, ridge=ridge, posterior=posterior, estimated_error=error)
+
+
+def _sample_pool(model: Model, decay: float, strength: float) -> Pool:
+    return Pool(model.sample.scaled(decay), model.ridge / model.sample_christoffel, strength)
 
 
 def _audit_rows(dimension: float) -> int:

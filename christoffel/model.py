@@ -137,8 +137,9 @@ class Model(Scorer):
 
     def __repr__(self) -> str:
         return (
-            f"Model({self.kernel}, ridge={self.ridge:.3g}, rows={self.rows:,.0f}, landmarks={len(self.landmarks)}, "
-            f"effective_dimension={self.effective_dimension:.1f}, p99_error={self.estimated_error.p99:.2%})"
+            f"Model({self.kernel}, ridge={self.ridge:.3g}, rows={self.rows:,.0f}, "
+            f"landmarks={len(self.landmarks)}, effective_dimension={self.effective_dimension:.1f}, "
+            f"p99_error={self.estimated_error.p99:.2%})"
         )
 
     @property

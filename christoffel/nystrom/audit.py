@@ -48,11 +48,13 @@ class Audit:
     """A draw by leverage that stands for the table, and exact scores under it for other rows.
 
     The first ``ordinary`` of the ``probes`` are a draw from all rows, and the others are rare.
+    ``absent`` is the weight of each probe that the measure lacks.
     """
 
     measure: Pool
     probes: Pool
     ordinary: int
+    absent: Array
 
     @classmethod
     def prepare(
@@ -60,25 +62,32 @@ class Audit:
     ) -> tuple[Audit, Pool]:
         """The audit, and what is left of the pool to choose landmarks from.
 
-        Probes are held out, as most rows of a large table are. The rare ones stay in if the pool is
-        ``complete``: then the table has no rare row that the landmarks cannot see.
+        Probes are held out, as most rows of a large table are. If the pool is ``complete``, any row
+        may become a landmark, and a probe stays in the measure where it stands for itself alone.
         """
         pool = pool.rekeyed(rng)
-        counts = pool.rows.weights / pool.rows.own
-        ordinary = pool.rows.draw(counts, min(1600, len(pool) // 5 + 1))[1]
-        rarest = np.argsort(-pool.variance)[: min(500, len(pool) // 5 + 1)]
-        rare = rng.choice(rarest, (len(rarest) + 1) // 2, replace=False)
-        probed = np.concatenate([ordinary, rare])
-        unprobed = np.ones(len(pool), bool)
-        unprobed[probed] = False
-        measure = pool[unprobed if unprobed.any() else ~unprobed].rekeyed(rng).draw(size)
+        most = len(pool) if complete and len(pool) <= size else len(pool) // 5 + 1
+        ordinary = pool.rows.draw(pool.rows.weights / pool.rows.own, min(1600, most))[1]
+        rarest = np.argsort(-pool.variance)[: min(500, most)]
+        probed = np.concatenate([ordinary, rng.choice(rarest, (len(rarest) + 1) // 2, replace=False)])
+        pool = pool.rekeyed(rng)
+        included = np.ones(len(pool), bool)
+        included[probed] = len(probed) >= len(pool)
+        # The other rows make up for the probes' weight: errors grow with the weight nearby.
+        stays = np.full(len(pool), max(1 - len(ordinary) / len(pool), 0.5))
+        stays[rarest] /= 2
+        if complete:
+            drawn, index = pool.rows.draw(pool.leverages, size)
+            alone = index[drawn.weights == drawn.own]
+            included[alone], stays[alone] = True, 1
+        heavier = replace(pool.rows, weights=pool.rows.weights / stays)
+        measure = replace(pool, rows=heavier)[included].draw(size)
         exact = Exact.of(kernel, measure.rows.points, measure.rows.weights * pool.strength)
         probes = pool[probed]
         truth = np.concatenate(list(spread(exact.variance, np.array_split(probes.rows.points, 4))))
-        if complete:
-            unprobed[rarest] = True
-        rest = pool[unprobed] if unprobed.any() else pool
-        return cls(measure, replace(probes, variance=truth), len(ordinary)), rest
+        absent = np.where(included[probed], 0, probes.rows.own)
+        rest = (pool if complete else pool[included]).rekeyed(rng)
+        return cls(measure, replace(probes, variance=truth), len(ordinary), absent), rest
 
     def run(self, cells: Cells, thinning: Thinning, links: Links) -> tuple[Posterior, Error]:
         """The cells' calibrated posterior under the audit's measure, and its error."""
@@ -86,7 +95,7 @@ class Audit:
         posterior = solve(cells, self._sums(cells), strength, links)
         variance, residual, prior, shared = posterior.uncorrected(probes.points, True)
         # A row of the table also counts itself, which the approximation sees only through its features.
-        own = strength * probes.own
+        own = strength * self.absent
         truth = self.probes.variance / (1 + own * self.probes.variance)
         variance = (variance - residual) / (1 + own * (variance - residual)) + residual
         calibration = Calibration.fit(truth, variance, residual, prior, shared)
@@ -111,8 +120,8 @@ class Audit:
             if cell != SHARED:
                 escaped[index] = residual > cells.misfit * self.measure.variance[index]
                 weights[escaped[index]] = 0
-            features = features * np.sqrt(weights)
-            return features @ features.T
+            weighted: Array = features * np.sqrt(weights)
+            return weighted @ weighted.T
 
         sums = [NOTHING] * len(cells.bases)
         groups = list(members(cells.route(rows.points)[0])) if len(cells.centres) else []

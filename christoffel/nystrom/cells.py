@@ -43,6 +43,16 @@ class Cells:
     def shared(self) -> Basis:
         return self.bases[SHARED]
 
+    def with_centres(self, centres: Array) -> Cells:
+        """These cells, and one with no landmarks yet for each of the new centres."""
+        empty = Basis.empty(self.shared.kernel, centres.shape[1])
+        return Cells(
+            (*self.bases, *[empty] * len(centres)),
+            np.concatenate([self.centres, centres]),
+            np.concatenate([self.single, np.zeros(len(centres), bool)]),
+            self.misfit,
+        )
+
     def route(self, points: Array) -> tuple[Array, Array]:
         """Each row's index into ``bases``, and its squared distance from that cell's centre."""
         if not len(self.centres):

@@ -13,6 +13,9 @@ from christoffel.nystrom.cells import SHARED, Cells, cluster, members
 from christoffel.nystrom.sampling import Pool
 from christoffel.threads import spread
 
+# Any table has some rows in its tails. A larger share away from every cell means that it has moved.
+_FRONTIER = 0.05
+
 
 @dataclass(frozen=True)
 class Effort:
@@ -49,25 +52,17 @@ class Effort:
 
 
 def grow(cells: Cells, pool: Pool, effort: Effort, work: float, rng: np.random.Generator) -> Cells:
-    """Add landmarks and cells until the pool is fitted with the given effort.
+    """Add landmarks, and cells if there are none and they pay, until the pool is fitted with this effort.
 
     ``work`` is the number of rows that the passes will put through the cells. What was there keeps
     its place, so earlier sums stay valid.
     """
-    # The tolerance counts all rows alike and the rarest apart: weigh by both mass and leverage.
-    importance = pool.rows.weights * (
-        pool.variance / np.average(pool.variance, weights=pool.rows.weights) + 1
-    )
+    importance = _importance(pool)
     shared, misfits = _fitted(cells.shared, pool, importance, effort.shared, effort.rank, effort.rank, rng)
     cells = replace(cells, bases=(shared, *cells.bases[1:]))
-    centres = _more_centres(cells, pool, importance, effort, work, rng)
-    bases = [
-        *cells.bases,
-        *[Basis.empty(shared.kernel, centres.shape[1])] * (len(centres) - len(cells.centres)),
-    ]
-    cells = replace(cells, bases=tuple(bases), centres=centres)
-    single = np.zeros(len(bases), bool)
-    single[: len(cells.single)] = cells.single
+    if not len(cells.centres):
+        cells = cells.with_centres(_first_centres(cells, pool, importance, effort, work, rng))
+    bases, centres, single = list(cells.bases), cells.centres, cells.single.copy()
     single[SHARED] = _bears_single(shared, pool.variance, effort)
     if not len(centres):
         # On a flat spectrum every row has a large misfit; only the unusual ones are worth holding.
@@ -88,9 +83,32 @@ def grow(cells: Cells, pool: Pool, effort: Effort, work: float, rng: np.random.G
     return Cells(tuple(bases), centres, single, effort.escape)
 
 
+def with_frontier(cells: Cells, pool: Pool, work: float, rng: np.random.Generator) -> Cells:
+    """Empty cells added for the rows that lie well away from every cell. With few of those, ``cells``."""
+    labels, squares = cells.route(pool.rows.points)
+    reach = np.zeros(len(cells.bases))
+    for cell, basis in enumerate(cells.bases[1:], 1):
+        if len(basis):
+            reach[cell] = ((basis.landmarks - cells.centres[cell - 1]) ** 2).sum(axis=1).max()
+    outside = squares > 1.5 * reach[labels]
+    importance = _importance(pool)
+    share = importance[outside].sum() / importance.sum()
+    if share < _FRONTIER:
+        return cells
+    more = math.ceil(share * max(_cell_count(cells, pool, work)[0], 8))
+    return cells.with_centres(cluster(pool.rows.points[outside], importance[outside], more, rng))
+
+
 def row_seconds(rank: float, width: int) -> float:
     """A rough cost of scoring one row in a basis, on one core. Only ratios of these costs matter."""
     return 1e-9 * rank * (0.024 * rank + 1.3 + 0.02 * width)
+
+
+def _importance(pool: Pool) -> Array:
+    """The tolerance counts all rows alike and the rarest apart: weigh by both mass and leverage."""
+    typical = np.average(pool.variance, weights=pool.rows.weights)
+    importance: Array = pool.rows.weights * (pool.variance / (typical or 1) + 1)
+    return importance
 
 
 def _fitted(
@@ -119,27 +137,32 @@ def _local_rank(shared: int, count: int) -> int:
     return int(1.2 * shared * count**-0.45) + 8
 
 
-def _more_centres(
-    cells: Cells, pool: Pool, importance: Array, effort: Effort, work: float, rng: np.random.Generator
-) -> Array:
-    """The centres so far, and as many more as will save more time than they cost."""
+def _cell_count(cells: Cells, pool: Pool, work: float) -> tuple[int, bool]:
+    """The number of cells that makes the passes quickest, and whether that beats having none."""
     rank, width = len(cells.shared), cells.centres.shape[1]
-    points = pool.rows.points
 
     def seconds(count: int) -> float:
         local = _local_rank(rank, count)
         each_row = row_seconds(local, width) + 1e-9 * count * (0.3 + 0.04 * width)
-        return work * each_row + count * (6e-11 * local * rank**2 + 1e-9 * local**3 + 4e-3 + 2e-10 * work)
+        each_cell = 6e-11 * local * rank**2 + 1e-9 * local**3 + 4e-3 + 2e-10 * work
+        return float(work * each_row + count * each_cell)
 
     counts = [
         count for count in (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384) if 400 * count < len(pool)
     ]
     count = min(counts, key=seconds, default=0)
-    if len(cells.centres):
-        return _frontier(cells, pool, importance, max(count, 8), rng)
-    if not count or seconds(count) > work * row_seconds(rank, width):
+    return count, count > 0 and seconds(count) <= work * row_seconds(rank, width)
+
+
+def _first_centres(
+    cells: Cells, pool: Pool, importance: Array, effort: Effort, work: float, rng: np.random.Generator
+) -> Array:
+    """Centres for a model that has none, if they will save more time than they cost."""
+    rank, width = len(cells.shared), cells.centres.shape[1]
+    count, pays = _cell_count(cells, pool, work)
+    if not pays:
         return cells.centres
-    centres = cluster(points, importance, count, rng)
+    centres = cluster(pool.rows.points, importance, count, rng)
     # Cells only pay if a small basis fits one. On a flat spectrum none does, so try a few.
     some = pool.rekeyed(rng).draw(1500 * count, importance)
     trial = replace(cells, centres=centres)
@@ -154,17 +177,3 @@ def _more_centres(
             basis.residual(unseen.rows.points, basis.features(unseen.rows.points)) / unseen.variance
         )
     return centres if np.median(np.concatenate(misfits)) < effort.escape else cells.centres
-
-
-def _frontier(cells: Cells, pool: Pool, importance: Array, count: int, rng: np.random.Generator) -> Array:
-    """The centres so far, and new ones for the rows that lie well away from every cell."""
-    labels, squares = cells.route(pool.rows.points)
-    reach = np.zeros(len(cells.bases))
-    for cell, basis in enumerate(cells.bases[1:], 1):
-        if len(basis):
-            reach[cell] = np.quantile(((basis.landmarks - cells.centres[cell - 1]) ** 2).sum(axis=1), 0.9)
-    outside = squares > 2 * reach[labels]
-    more = math.floor(count * importance[outside].sum() / importance.sum() + 0.5)
-    if not more:
-        return cells.centres
-    return np.concatenate([cells.centres, cluster(pool.rows.points[outside], importance[outside], more, rng)])

@@ -88,7 +88,7 @@ class Posterior:
 
 
 class Links:
-    """W and R of each cell. They cost as much as the rest of a solve, so one solve leaves them for the next."""
+    """W and R of each cell. They cost as much as the rest of a solve, so each leaves them for the next."""
 
     def __init__(self) -> None:
         self._known: dict[int, tuple[Basis, Basis, Array, Array]] = {}
@@ -103,7 +103,8 @@ class Links:
 
     def of(self, cells: Cells, cell: int) -> tuple[Array, Array]:
         shared, basis, dtype = cells.shared, cells.bases[cell], _link_type(cells)
-        overlap, missed = np.empty((0, len(basis)), dtype), np.eye(len(basis))
+        overlap: Array = np.empty((0, len(basis)), dtype)
+        missed = np.eye(len(basis))
         if cell in self._known:
             old_shared, old_basis, old_overlap, old_missed = self._known[cell]
             if old_basis.extends(basis) and basis.extends(old_basis) and shared.extends(old_shared):
@@ -146,7 +147,7 @@ def _solve(cells: Cells, sums: Sequence[Array], strength: float, links: Links) -
                 root = np.pad(root, ((0, len(missed) - len(root)), (0, 0)))
             roots[cell] = root @ whitener(root.T @ missed @ root + np.eye(root.shape[1])).T
             columns.append(overlap @ roots[cell].astype(dtype))
-        stacked = np.concatenate(columns, axis=1)
+        stacked: Array = np.concatenate(columns, axis=1)
         return stacked @ stacked.T
 
     precision = np.eye(len(cells.shared))

@@ -16,6 +16,8 @@ from christoffel.rows import Rows
 
 # A row is taken to have at least this share of the largest variance, in case it lies in a hole.
 _FLOOR = 0.04
+# However little leverage a table has, the model's sample is drawn from the rows that are kept.
+_FEWEST = 2**14
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +41,8 @@ class Thinning:
         for cell, index in members(labels) if len(cells.centres) else ():
             typical[cell] = np.sqrt(np.average(shares[index] ** 2, weights=pool.rows.weights[index]))
             reach[cell] = np.quantile(squares[index], 0.8).clip(1e-300)
-        return cls(10 / tolerance**2 * pool.strength, typical, reach)
+        each_leverage = max(10 / tolerance**2, _FEWEST / (pool.dimension or 1))
+        return cls(each_leverage * pool.strength, typical, reach)
 
     def apply(self, cells: Cells, rows: Rows) -> tuple[Rows, Array]:
         """The rows that are kept, and their cells."""
