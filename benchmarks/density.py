@@ -1,6 +1,6 @@
 """Accuracy and cost of the densities, on one thread. Times are process CPU seconds.
 
-python benchmarks/density.py accuracy|million|leverage|log-concave
+python benchmarks/density.py accuracy|random|million|leverage|log-concave
 """
 
 import argparse
@@ -26,9 +26,9 @@ MIXTURES = {
 }
 
 
-def draw(name, rows, seed):
+def draw(mixture, rows, seed):
     """Rows to fit, 2,000 more to test on, and the true density at those."""
-    shares, means, deviations = map(np.array, MIXTURES[name])
+    shares, means, deviations = map(np.array, mixture)
     rng = np.random.default_rng(seed)
     part = rng.choice(len(shares), rows + 2000, p=shares)
     points = means[part] + deviations[part, None] * rng.normal(size=(len(part), means.shape[1]))
@@ -60,17 +60,38 @@ def accuracy():
     for name in MIXTURES:
         errors = []
         for seed in range(3):
-            X, Z, truth = draw(name, 5000, seed)
+            X, Z, truth = draw(MIXTURES[name], 5000, seed)
             ours = np.exp(ChristoffelDensity().fit(X).score_samples(Z))
             estimates = ours, stats.gaussian_kde(X.T)(Z.T), cross_validated_kde(X, Z)
             errors.append([error(estimate, truth) for estimate in estimates])
         print(name, *(f"{value:.1%}" for value in np.mean(errors, axis=0)), sep=" | ", flush=True)
 
 
+def random():
+    print("Error over that of gaussian_kde, on 10 random mixtures of 2 to 4 scales, from 5,000 rows each")
+    rng = np.random.default_rng(0)
+    for width in (1, 2):
+        ratios, integrals = [], []
+        line, step = np.linspace(-8, 8, 200, retstep=True)
+        grid = np.stack(np.meshgrid(*[line] * width), axis=-1).reshape(-1, width)
+        for seed, parts in enumerate(rng.integers(2, 5, 10)):
+            shares, means = rng.dirichlet(np.full(parts, 4)), rng.uniform(-2, 2, (parts, width))
+            X, Z, truth = draw((shares, means, np.geomspace(1, rng.uniform(0.08, 0.25), parts)), 5000, seed)
+            fitted = ChristoffelDensity().fit(X)
+            ours, theirs = np.exp(fitted.score_samples(Z)), stats.gaussian_kde(X.T)(Z.T)
+            ratios.append(error(ours, truth) / error(theirs, truth))
+            integrals.append(np.exp(fitted.score_samples(grid)).sum() * step**width)
+        print(
+            f"{width} column(s) | {np.sort(ratios).round(2)} | median {np.median(ratios):.2f} | "
+            f"integral {min(integrals):.3f} to {max(integrals):.3f}",
+            flush=True,
+        )
+
+
 def million():
     print("A million rows: error | seconds to fit | rows scored a second, and the same for gaussian_kde")
     for name in ("three scales, 1 column", "three scales, 2 columns"):
-        X, Z, truth = draw(name, 1_000_000, 0)
+        X, Z, truth = draw(MIXTURES[name], 1_000_000, 0)
         fitted, fitting = timed(ChristoffelDensity().fit, X)
         scoring = timed(fitted.score_samples, X[:200_000])[1]
         theirs, seconds = timed(stats.gaussian_kde(X.T), Z[:200].T)
@@ -87,7 +108,7 @@ def leverage():
     )
     kernel = cf.Matern(1.5, 0.5)
     for name in ("three scales, 1 column", "three scales, 2 columns", "one Gaussian, 4 columns"):
-        _, X, truth = draw(name, 0, 0)
+        _, X, truth = draw(MIXTURES[name], 0, 0)
         exact = cf.leverage_scores(X, kernel, 1e-3, method="exact")
         cells = []
         for density in (truth, stats.gaussian_kde(X.T)(X.T)):
@@ -118,7 +139,9 @@ def timed(function, argument):
 
 
 if __name__ == "__main__":
-    parts = {"accuracy": accuracy, "million": million, "leverage": leverage, "log-concave": log_concave}
+    parts = {
+        part.__name__.replace("_", "-"): part for part in (accuracy, random, million, leverage, log_concave)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     with threadpool_limits(1):

@@ -22,8 +22,12 @@ def panels(count, **options):
     return plt.subplots(1, count, figsize=(10, 3.2), layout="constrained", **options)
 
 
-def shade(axis, density=WAVE):
-    axis.fill_between(GRID, density, color="0.85", label="true density")
+def ridge_label(ridge):
+    return f"λ = $10^{{{np.log10(ridge):.0f}}}$"
+
+
+def shade(axis, density=WAVE, label="true density"):
+    axis.fill_between(GRID, density, color="0.85", linewidth=0, label=label)
     axis.set_xlabel("x")
 
 
@@ -33,7 +37,7 @@ def minimisers():
     for axis, z, where in zip(axes, (0.0, 1.7), ("inside", "outside"), strict=True):
         shade(axis)
         for ridge, model in models.items():
-            axis.plot(GRID, model.minimiser(z)(GRID), label=f"λ = {ridge:.0e}")
+            axis.plot(GRID, model.minimiser(z)(GRID), label=ridge_label(ridge))
         axis.set(title=f"Minimiser at z = {z:g}, {where} the support", xlim=(z - 0.7, min(z + 0.7, 2)))
     axes[0].legend()
     return figure
@@ -46,7 +50,7 @@ def recovery():
         shade(axis)
         axis.plot(GRID, model.density(GRID), label="exact law")
         axis.plot(GRID, model.density(GRID, "power"), "--", label="power law")
-        axis.set(title=f"ν = {nu}, λ = 1e-03", xlim=(0, 2))
+        axis.set(title=f"ν = {nu}, {ridge_label(1e-3)}", xlim=(0, 2))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure
 
@@ -54,17 +58,17 @@ def recovery():
 def rates():
     figure, axes = panels(2, sharey=True)
     ridges = np.logspace(-7, -1, 7)
-    for nu, colour in zip((1, 2, 4), COLOURS, strict=True):
+    for nu, colour, size in zip((1, 2, 4), COLOURS, (11, 7, 3), strict=True):
         kernel = cf.Matern(nu, 0.2)
         spectrum = spectrum_of(kernel, 1)
         a = spectrum.exponent
         values = np.array([riemann(kernel, ridge).christoffel([0.0, 1.9]) for ridge in ridges])
         axes[0].loglog(ridges, values[:, 0], "o", color=colour, label=f"ν = {nu}, slope {a:.2f}")
         axes[0].loglog(ridges, ridges**a * WAVE.max() ** (1 - a) / spectrum.q0, color=colour)
-        axes[1].loglog(ridges, values[:, 1], "o", color=colour)
-    axes[1].loglog(ridges, ridges, color="0.3", label="C = λ")
+        axes[1].loglog(ridges, values[:, 1], "o", color=colour, markersize=size)
+    axes[1].loglog(ridges, ridges, color="0.3", label="C = λ", zorder=1)
     axes[0].set(title="Inside (z = 0), with the power law as lines", xlabel="λ", ylabel="C")
-    axes[1].set(title="Outside (z = 1.9)", xlabel="λ")
+    axes[1].set(title="Outside (z = 1.9): slope 1 for every ν", xlabel="λ")
     for axis in axes:
         axis.legend()
     return figure
@@ -74,22 +78,24 @@ def piecewise():
     figure, axis = panels(1)
     shade(axis, STEPS)
     for ridge in (1e-2, 1e-4):
-        axis.plot(GRID, riemann(cf.Matern(1.5, 0.2), ridge, STEPS).density(GRID), label=f"λ = {ridge:.0e}")
-    axis.set(title="A piecewise constant density, ν = 1.5")
+        axis.plot(GRID, riemann(cf.Matern(1.5, 0.2), ridge, STEPS).density(GRID), label=ridge_label(ridge))
+    axis.set(title="A piecewise constant density, recovered with ν = 1.5", ylabel="density")
     axis.legend()
     return figure
 
 
 def gaussian():
     figure, axes = panels(2, sharey=True)
-    for axis, kernel, name in zip(
-        axes, (cf.Matern(2, 0.3), cf.Gaussian(0.3)), ("Matérn, ν = 2", "Gaussian"), strict=True
-    ):
-        shade(axis, WAVE / WAVE.max())
+    kernels = {
+        "Matérn, ν = 2: the steps sharpen as λ falls": cf.Matern(2, 0.5),
+        "Gaussian: they stay blurred, and ripple": cf.Gaussian(0.5),
+    }
+    for axis, (title, kernel) in zip(axes, kernels.items(), strict=True):
+        shade(axis, STEPS / STEPS.max(), "true density over its peak")
         for ridge in (1e-2, 1e-5, 1e-8):
-            values = riemann(kernel, ridge).christoffel(GRID)
-            axis.plot(GRID, values / values[len(GRID) // 2], label=f"λ = {ridge:.0e}")
-        axis.set(title=name)
+            values = riemann(kernel, ridge, STEPS).christoffel(GRID)
+            axis.plot(GRID, values / values[len(GRID) // 2], label=ridge_label(ridge))
+        axis.set(title=title)
     axes[0].set_ylabel("C(x)/C(0)")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     return figure
