@@ -158,7 +158,7 @@ class OnlineKernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc
         index = useful[random_keys(seed + 4, useful) * len(useful) < size]
         sample = Rows.of(points[index], weights[index], seed, targets=targets[index])
         self.design_ = regression.design(
-            replace(sample, weights=sample.own * max(1, len(useful) / size), positions=index),
+            replace(sample, weights=sample.own * max(1, len(useful) / size)),
             len(useful),
             seed,
             solver=self.solver,

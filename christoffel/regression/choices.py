@@ -12,8 +12,8 @@ from christoffel.arrays import Array, require_positive
 from christoffel.errors import InputError
 from christoffel.kernels import Kernel, Matern
 from christoffel.regression.features import Predictor, Span, Trend, whitened
+from christoffel.regression.initial import head_start
 from christoffel.regression.search import Search, rows_for, with_lengthscale
-from christoffel.regression.trial import Trial
 from christoffel.regression.whitening import leverage_covariance, narrowed, whiten
 from christoffel.rows import Rows
 
@@ -45,7 +45,7 @@ class Design:
     initial : (p, t)
         Where the online solvers start: the trial's fit, on ψ.
     studied : (s,)
-        The positions of the rows behind ``initial``, in rising order. They cannot measure the error.
+        The fingerprints of the rows behind ``initial``. Those rows cannot measure the error.
     """
 
     solver: str
@@ -141,9 +141,9 @@ def design(
     usable, total = _usable(sample, total_rows)
     centre, scale = _target_units(usable)
     most = _most_landmarks(landmarks, total, memory)
-    rows = shuffled_draw(usable, rows_for(most))
-    trend = Trend.of(rows.points)
-    rows = replace(rows, points=trend.clip(rows.points), targets=(rows.targets - centre) / scale)
+    drawn = shuffled_draw(usable, rows_for(most))
+    trend = Trend.of(drawn.points)
+    rows = replace(drawn, points=trend.clip(drawn.points), targets=(drawn.targets - centre) / scale)
 
     free = kernel is None or getattr(kernel, "lengthscale", 1.0) is None
     stretch = 1 / trend.spread if standardise and free else np.ones(len(trend.spread))
@@ -158,7 +158,7 @@ def design(
     if len(usable) > trial.rows:
         covariance = leverage_covariance(trial.span, trial.basis, usable, whitening, seed)
     factor, dimension = whiten(trial.basis, covariance, whitening)
-    initial, studied = _head_start(trial, factor, rows)
+    initial, studied = head_start(trial, factor, drawn)
     factor = narrowed(trial.span, factor, rows.points, trial.floor)
     mean_weight = float(usable.weights.sum() / (usable.weights / usable.own).sum())
     figures = whitening, chosen, ridge is not None, dimension, trial.floor
@@ -171,18 +171,6 @@ def shuffled_draw(rows: Rows, size: int) -> Rows:
     importance = rows.weights * (present / np.maximum(present.sum(axis=0), 1)).max(axis=1)
     drawn = rows.draw(importance, size)[0]
     return drawn[np.argsort(drawn.keys, kind="stable")]
-
-
-def _head_start(trial: Trial, factor: Array, rows: Rows) -> tuple[Array, Array]:
-    """The trial's fit on ψ, and the positions of its rows, which are the first of ``rows``.
-
-    The table's other rows must then measure the error. Where they would be too few, or no fair sample
-    because the draw favoured heavy rows or scarce targets, the pass starts from zero.
-    """
-    spared = 1 - rows.own / rows.weights * (trial.rows / len(rows))
-    if spared.min() < max(0.4, 0.9 * spared.max()):
-        return np.zeros(trial.coefficients.shape), np.empty(0, np.int64)
-    return np.linalg.solve(factor.T, trial.coefficients), np.sort(rows.positions[: trial.rows])
 
 
 def _checked(

@@ -11,6 +11,7 @@ from christoffel.errors import InputError
 from christoffel.regression import steps
 from christoffel.regression.choices import Design
 from christoffel.regression.features import Predictor
+from christoffel.regression.initial import fingerprints
 from christoffel.regression.progress import LeastSquares, Progress, Report
 from christoffel.rows import Rows
 
@@ -112,7 +113,7 @@ def prepare(design: Design, rows: Rows, rehearsal: Rows | None = None) -> Prepar
     targets, weights = design.standardised(rows)
     useful = weights.any(axis=1)
     features = design.features(rows.points[useful])
-    unseen = fresh & ~np.isin(rows.positions, design.studied)
+    unseen = fresh & ~np.isin(fingerprints(rows), design.studied)
     kept = (values[useful] for values in (targets, weights, fresh, unseen))
     return Prepared(features, steps.block_grams(features), *kept)
 

@@ -73,10 +73,11 @@ def test_sorted_rows_learn_well_and_the_report_is_honest(design, solver):
 
 def test_the_pass_starts_from_the_trial_whose_rows_do_not_measure_the_error(design):
     assert error(regression.predictor(regression.start(design)), TEST) < 0.05
-    prepared = regression.prepare(design, TRAIN)
-    np.testing.assert_array_equal(np.flatnonzero(~prepared.unseen), design.studied)
-    assert np.isnan(regression.report(learned(regression.start(design), TRAIN[design.studied])).rmse[0])
-    assert not regression.design(TRAIN[:300], 300).initial.any()
+    unseen = regression.prepare(design, replace(TRAIN, positions=TRAIN.positions[::-1])).unseen
+    np.testing.assert_array_equal(np.flatnonzero(~unseen), np.sort(np.argsort(TRAIN.keys)[:4096]))
+    assert np.isnan(regression.report(learned(regression.start(design), TRAIN[~unseen])).rmse[0])
+    for rows in (TRAIN[:300], replace(TRAIN, points=TRAIN.points.round(), targets=TRAIN.targets.round())):
+        assert not regression.design(rows, len(rows), lengthscale=1.0, landmarks=8).initial.any()
 
 
 def test_one_pass_over_diamonds_sorted_by_price_is_near_the_direct_solver():
