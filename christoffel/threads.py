@@ -7,6 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -15,6 +16,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _inside = threading.local()
+_most: ContextVar[int | None] = ContextVar("most", default=None)
 
 
 @functools.cache
@@ -23,9 +25,25 @@ def _blas() -> ThreadpoolController:
 
 
 @functools.cache
-def cpus() -> int:
+def _allowed() -> int:
     """As many as BLAS would take, which honours affinity and variables such as OMP_NUM_THREADS."""
     return max((int(pool["num_threads"]) for pool in _blas().info()), default=os.cpu_count() or 1)
+
+
+def cpus() -> int:
+    return min(_allowed(), _most.get() or _allowed())
+
+
+@contextlib.contextmanager
+def using(most: int | None = None) -> Iterator[None]:
+    """Leave all threading to `spread`, on at most so many CPUs. Results then do not depend on their number."""
+    _allowed()
+    token = _most.set(most or _most.get())
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _most.reset(token)
 
 
 def keep_serial() -> None:
