@@ -3,16 +3,35 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
+import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from christoffel.errors import InputError
+
+Outcome = TypeVar("Outcome")
+
+_LASTING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+_ANSWERS = (FileNotFoundError, FileExistsError, NotADirectoryError, IsADirectoryError, PermissionError)
+
+
+def patiently(action: Callable[[], Outcome]) -> Outcome:
+    """Try again, for some seconds, after a storage error that may pass."""
+    for pause in (0.1, 0.5, 2):
+        try:
+            return action()
+        except OSError as error:
+            if error.errno in _LASTING or isinstance(error, _ANSWERS):
+                raise
+        time.sleep(pause)
+    return action()
 
 
 def filesystem(
@@ -38,32 +57,55 @@ class Folder:
         return Folder(self.fs, f"{self.path}/{name}")
 
     @property
+    def name(self) -> str:
+        """A URL without credentials, for messages and plans."""
+        return self.path if self.local else str(self.fs.unstrip_protocol(self.path))
+
+    @property
     def local(self) -> bool:
         return isinstance(self.fs, LocalFileSystem)
+
+    def require_apart(self, inputs: Iterable[str]) -> None:
+        """Refuse this path as an output if writing it could touch one of the named inputs."""
+
+        def resolved(name: str) -> str:
+            return (name if "://" in name else os.path.realpath(name)).rstrip("/") + "/"
+
+        output = resolved(self.name)
+        for name in inputs:
+            if resolved(name).startswith(output) or output.startswith(resolved(name)):
+                raise InputError(
+                    f"The output {self.name} is, holds or lies in the input {name}. Choose another path."
+                )
 
     def create(self, name: str, data: bytes) -> bool:
         """Write a file unless it exists, and say whether this call wrote it."""
         path = (self / name).path
         try:
             if self.local:
-                _link(path, data)
+                patiently(lambda: _link(path, data))
             else:
-                self.fs.pipe_file(path, data, mode="create")  # If-None-Match on S3
+                patiently(lambda: self.fs.pipe_file(path, data, mode="create"))  # If-None-Match on S3
         except FileExistsError:
             return False
         return True
 
     def read(self, name: str) -> bytes:
-        data: bytes = self.fs.cat_file((self / name).path)
+        data: bytes = patiently(lambda: self.fs.cat_file((self / name).path))
         return data
 
     def exists(self, name: str) -> bool:
-        return bool(self.fs.exists((self / name).path))
+        """Unlike fsspec's, this does not take a failure for absence."""
+        try:
+            patiently(lambda: self.fs.info((self / name).path))
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        return True
 
     def names(self) -> list[str]:
         """What lies directly in the folder, which need not exist."""
         try:
-            paths = self.fs.ls(self.path, detail=False)
+            paths = patiently(lambda: self.fs.ls(self.path, detail=False))
         except FileNotFoundError:
             return []
         return sorted(path.rstrip("/").rpartition("/")[2] for path in paths if path.rstrip("/") != self.path)
@@ -71,7 +113,7 @@ class Folder:
     def remove(self, name: str) -> None:
         """Remove a file or a folder, if it is there."""
         with contextlib.suppress(FileNotFoundError):
-            self.fs.rm((self / name).path, recursive=True)
+            patiently(lambda: self.fs.rm((self / name).path, recursive=True))
 
 
 def _link(path: str, data: bytes) -> None:

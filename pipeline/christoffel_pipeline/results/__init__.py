@@ -1,0 +1,1 @@
+"""Reading a finished store, and putting its scores to work."""
