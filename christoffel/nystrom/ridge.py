@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from christoffel.arrays import Array
 from christoffel.errors import InputError
 from christoffel.exact import Exact
 from christoffel.kernels import Kernel
@@ -43,8 +44,16 @@ def ridge_for(
 
 
 def _dimension(kernel: Kernel, drawn: Pool, strength: float) -> float:
-    """A drawn row explains itself too well when it is in, and too badly when it is out: take the middle."""
     rows = drawn.rows
     within = Exact.of(kernel, rows.points, strength * rows.weights).leverages(strength * rows.weights)
-    outside = within / (1 - within * (1 - rows.own / rows.weights))
-    return float(np.sqrt(within.clip(0) * outside.clip(0)).sum())
+    return float(drawn_dimension(within, rows.own / rows.weights))
+
+
+def drawn_dimension(within: Array, chances: Array) -> Array:
+    """The effective dimension, from the leverages of drawn rows among themselves, along the last axis.
+
+    A drawn row explains itself too well when it is in, and too badly when it is out: take the middle.
+    """
+    outside = within / (1 - within * (1 - chances))
+    dimension: Array = np.sqrt(within.clip(0) * outside.clip(0)).sum(axis=-1)
+    return dimension
