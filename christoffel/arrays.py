@@ -42,7 +42,10 @@ def as_weights(values: ArrayLike | None, rows: int) -> Array:
     """Return one weight a row: finite, not negative and not all zero. The default is 1."""
     if values is None:
         return np.broadcast_to(1.0, rows)
-    weights = np.asarray(values, dtype=np.float64)
+    try:
+        weights = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Weights must be real numbers ({error}).") from error
     if weights.shape != (rows,):
         raise InputError(f"There are {rows} rows, but the weights have shape {weights.shape}.")
     wrong = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
@@ -52,6 +55,9 @@ def as_weights(values: ArrayLike | None, rows: int) -> Array:
         )
     if not weights.any():
         raise InputError("Every weight is zero. Give at least one row a positive weight.")
+    with np.errstate(over="ignore"):
+        if weights.sum() > 1e290:
+            raise InputError("The weights add up to more than 1e290. Divide them all by one number.")
     return weights
 
 

@@ -27,11 +27,13 @@ from christoffel.nystrom.ridge import ridge_for
 from christoffel.nystrom.sampling import GROWTH, Level, Pool, rough_model, scored_pool
 from christoffel.nystrom.thinning import Thinning
 from christoffel.passes import Runner, Survey
-from christoffel.request import RIDGE, Request, with_lengthscale
+from christoffel.request import RIDGE, Request, require_centred, with_lengthscale
 from christoffel.rows import Rows
 
 # Up to here the dense solve is as quick as any other.
 _SMALL = 2500
+# An escaped row becomes a landmark if that moves a score by this share of the tolerance.
+_WORTH = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +81,7 @@ class Fit:
                 f"{self.name}-ridge",
                 lambda: ridge_for(wanted, kernel, sample, self._weight, request.largest_exact, self._rng(0)),
             )
+        require_centred(kernel, sample, ridge)
         complete = len(fresh) == self.survey.rows and not (earlier and earlier.sums)
         dense = complete and len(sample) <= request.largest_exact
         if request.method == "exact" and not dense:
@@ -108,7 +111,7 @@ class Fit:
         links.prepare(pilot.cells)
         most = min(request.largest_rank, 2 * len(pilot.shared) + 500)
         cells, escaped = adopt(
-            pilot.cells, gram.escaped.sample(), strength, request.tolerance, most, self._rng(3)
+            pilot.cells, gram.escaped.sample(), strength, _WORTH * request.tolerance, most, self._rng(3)
         )
         sums = added(after_adoption(cells, gram, pilot, strength), [escaped])
         if earlier and earlier.sums:
@@ -184,7 +187,7 @@ class Fit:
                 cells = grow(cells, rest, effort, work, rng)
             thinning = Thinning.of(cells, rest, tolerance)
             links.clear()
-            pilot, error = audit.run(cells, thinning, links)
+            pilot, error = audit.run(cells, thinning, links, _WORTH * tolerance)
             if error.tolerance <= tolerance:
                 break
             if not unchanged:
@@ -255,7 +258,7 @@ def resolved(model: Model, ridge: float) -> Model:
     )[0]
     # The sums were thinned for the old ridge.
     old = _sample_pool(model, 1.0, strength * ridge / model.ridge)
-    pilot, error = audit.run(cells, Thinning.of(cells, old, model.tolerance), links)
+    pilot, error = audit.run(cells, Thinning.of(cells, old, model.tolerance), links, math.inf)
     posterior = replace(solve(cells, model.sums, strength, links), calibration=pilot.calibration)
     return replace(model, ridge=ridge, posterior=posterior, estimated_error=error)
 

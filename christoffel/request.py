@@ -12,7 +12,7 @@ import numpy as np
 
 from christoffel.arrays import Array, require_positive
 from christoffel.errors import InputError
-from christoffel.kernels import Kernel, Matern
+from christoffel.kernels import Kernel, Linear, Matern, Polynomial
 from christoffel.rows import Rows
 
 RIDGE = 1e-3
@@ -35,11 +35,14 @@ class Request:
     landmarks: Array | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.kernel, Kernel):
+        if not isinstance(self.kernel, Kernel) or isinstance(self.kernel, type):
             raise InputError(
-                f"kernel needs __call__(left, right) and diag(points), but it is {self.kernel!r}."
+                "kernel needs __call__(left, right) and diag(points), like christoffel.Matern(), but it is "
+                f"{self.kernel!r}."
             )
-        for name in ("ridge", "effective_dimension", "tolerance", "memory"):
+        require_positive("tolerance", self.tolerance)
+        require_positive("memory", self.memory)
+        for name in ("ridge", "effective_dimension"):
             if getattr(self, name) is not None:
                 require_positive(name, getattr(self, name))
         if self.ridge is not None and self.effective_dimension is not None:
@@ -76,3 +79,19 @@ def with_lengthscale(kernel: Kernel, sample: Rows) -> Kernel:
         if variance := float(np.average(points**2, axis=0, weights=rows.weights).sum()):
             break
     return cast(Kernel, replace(cast(Any, kernel), lengthscale=math.sqrt(variance) or 1.0))
+
+
+def require_centred(kernel: Kernel, sample: Rows, ridge: float) -> None:
+    """Refuse rows so far from the origin that an inner product rounds away how they differ."""
+    if not isinstance(kernel, Linear | Polynomial):
+        return
+    shares = sample.weights / sample.weights.sum()
+    gaps = sample.points - sample.points[0]
+    spread = math.sqrt(shares @ Linear().diag(gaps - shares @ gaps))
+    offset = float(np.linalg.norm(shares @ sample.points))
+    degree = kernel.degree if isinstance(kernel, Polynomial) else 1
+    if 0 < spread < offset * 1e-9 ** (0.5 / degree) and ridge < 1e-9 * shares @ kernel.diag(sample.points):
+        raise InputError(
+            f"The rows lie {offset:.3g} from the origin with a spread of {spread:.3g}, which {kernel} cannot "
+            "resolve in double precision. Centre the columns."
+        )

@@ -1,4 +1,4 @@
-"""Naive dense answers, which share no code with the product."""
+"""Naive dense answers, which share no code with the product, and the check against them."""
 
 from typing import Any
 
@@ -36,6 +36,29 @@ def christoffel(
     parts = np.array_split(points, len(points) // 32 + 1)
     diagonal = np.concatenate([np.diag(kernel_matrix(kernel, part, part, **parameters)) for part in parts])
     return np.asarray(ridge / (diagonal - (cross * solved).sum(axis=0)), np.float64)
+
+
+def blobs(rows: int, width: int = 2, seed: int = 0) -> Array:
+    """Heavy-tailed rows around four centres, which are the same for every seed."""
+    rng = np.random.default_rng(seed)
+    centres = 1.5 * np.random.default_rng(5).normal(size=(4, width))
+    noise = rng.standard_t(6, size=(rows, width)) * rng.choice([0.2, 0.6], size=(rows, 1))
+    return centres[rng.integers(4, size=rows)] + noise
+
+
+def assert_accurate(model: Any, values: Array, truth: Array, counts: ArrayLike | None = None) -> None:
+    """The values keep the model's tolerance, and its error estimate is honest.
+
+    ``counts`` says how many rows of the table each value stands for.
+    """
+    order = np.argsort(truth)
+    repeats = 1 if counts is None else np.asarray(counts, np.int64)[order]
+    errors = np.repeat(np.abs(values / truth - 1)[order], repeats)
+    median, p99 = np.quantile(errors, [0.5, 0.99])
+    rarest = np.quantile(errors[:500], 0.95)
+    found = f"median {median:.4f}, p99 {p99:.4f}, rarest {rarest:.4f}; claimed {model.estimated_error}"
+    assert max(5 * median, p99, rarest) <= model.tolerance, found
+    assert p99 <= 2 * model.estimated_error.p99 + model.tolerance / 10, found
 
 
 def _table(values: ArrayLike) -> Array:

@@ -89,22 +89,36 @@ class Audit:
         rest = (pool if complete else pool[included]).rekeyed(rng)
         return cls(measure, replace(probes, variance=truth), len(ordinary), absent), rest
 
-    def run(self, cells: Cells, thinning: Thinning, links: Links) -> tuple[Posterior, Error]:
-        """The cells' calibrated posterior under the audit's measure, and its error."""
+    def run(self, cells: Cells, thinning: Thinning, links: Links, worth: float) -> tuple[Posterior, Error]:
+        """The cells' calibrated posterior under the audit's measure, and its error.
+
+        An escaped row will be adopted as a landmark if its residual has a leverage above ``worth``.
+        """
         strength, probes = self.measure.strength, self.probes.rows
         posterior = solve(cells, self._sums(cells), strength, links)
         variance, residual, prior, shared = posterior.uncorrected(probes.points, True)
-        # A row of the table also counts itself, which the approximation sees only through its features.
         own = strength * self.absent
+        escaped = (residual > cells.misfit * variance) | (shared & (len(cells.centres) > 0))
+        adopted = self._with_room(escaped & (own * residual > worth), len(cells.shared))
+        residual[adopted] = 0
+        # A row of the table also counts itself, which the approximation sees only through its features.
         truth = self.probes.variance / (1 + own * self.probes.variance)
         variance = (variance - residual) / (1 + own * (variance - residual)) + residual
-        calibration = Calibration.fit(truth, variance, residual, prior, shared)
+        calibration = Calibration.fit(
+            *(part[~adopted] for part in (truth, variance, residual, prior, shared))
+        )
         errors = (truth + 1e-300) / (calibration.corrected(variance, residual, prior, shared) + 1e-300) - 1
         draws = np.random.default_rng(0).standard_normal((8, len(errors)))
         errors = np.abs(errors + draws * thinning.noise(cells, probes, truth, strength))
         median, p99 = np.quantile(errors[:, : self.ordinary], [0.5, 0.99])
         error = Error(float(median), float(p99), float(np.quantile(errors[:, self.ordinary :], 0.95)))
         return replace(posterior, calibration=calibration), error
+
+    def _with_room(self, wanted: Array, room: int) -> Array:
+        """The wanted probes, but only the rare ones if the ordinary ones stand for too many rows."""
+        rows = self.measure.rows
+        crowded = wanted[: self.ordinary].mean() * (rows.weights / rows.own).sum() > room
+        return wanted & (np.arange(len(wanted)) >= self.ordinary) if crowded else wanted
 
     def _sums(self, cells: Cells) -> tuple[Array, ...]:
         rows, strength = self.measure.rows, self.measure.strength

@@ -90,17 +90,17 @@ def added(left: Sequence[Array], right: Sequence[Array]) -> tuple[Array, ...]:
 
 
 def adopt(
-    cells: Cells, escaped: Rows, strength: float, tolerance: float, most: int, rng: np.random.Generator
+    cells: Cells, escaped: Rows, strength: float, worth: float, most: int, rng: np.random.Generator
 ) -> tuple[Cells, Array]:
     """Give the escaped rows landmarks in the shared basis, and return their sum in it.
 
     This catches clusters that no sample saw. Landmarks are added for as long as they uncover enough
-    weight to move a score by a fair part of the tolerance.
+    weight to move a score by the share ``worth``.
     """
     shared = cells.shared
     if not len(escaped):
         return cells, NOTHING
     importance = strength * escaped.weights
-    shared = shared.extended(escaped.points, importance, tolerance / 4, most, rng, worth=tolerance / 2)[0]
+    shared = shared.extended(escaped.points, importance, worth / 2, most, rng, worth)[0]
     cells = replace(cells, bases=(shared, *cells.bases[1:]))
     return cells, shared.gram(escaped.points, escaped.weights, bool(cells.single[SHARED]))
