@@ -1,8 +1,8 @@
 """What moved between the fitted rows and new ones.
 
 Some new rows always fall beyond the old ones by chance, and more so if the old table is small. Rows
-count as outside only where they are far too many for that: in the tail of the p-values, or in a ball
-that holds no old row.
+count as outside only where they are far too many for that: in the tail of the p-values, in a ball that
+holds no old row, or far beyond the old tail.
 """
 
 from __future__ import annotations
@@ -21,11 +21,14 @@ from christoffel.rarity.columns import BIN_WIDTH, histograms, quantile
 from christoffel.rarity.explanation import membership, reasons
 from christoffel.rarity.nearest import squared_distances
 from christoffel.rarity.pvalues import Rarity
+from christoffel.rarity.tail import mean_excess
 from christoffel.rows import Rows
 
 # The log likelihood ratio that rules out chance, allowing for the hundreds of places that are tried.
 _EVIDENCE = 12.0
 _LARGEST_LEVEL = 0.01
+# In the log of the squared distance: half as far again as the farthest old row.
+_CLEARANCE = 0.8
 _BALLS = 400
 _EXAMPLES = 20
 _EXPLAINED = 500
@@ -74,10 +77,12 @@ def drift(model: Model, rarity: Rarity, new: Rows, count: float, groups: Sequenc
     in_tail, chance = _crowded_tail(p_values, shares, rarity.sample_p_values, old_shares)
     sparse = values <= quantile(model.left_out(model.sample_christoffel, old.own), old_shares, 0.1)
     in_ball = _crowded_balls(new.points, shares, sparse, old.points, old_shares)
-    found = np.flatnonzero((in_tail | in_ball) & (shares > 0))
-    # Rows that crowd together come first: a lone rare row may be one of those that chance gives.
-    found = found[np.lexsort((p_values[found], ~in_ball[found]))]
-    outside = float(np.clip(shares[found].sum() - chance, 0, 1))
+    distances = rarity.views(new.points, values)[1]
+    far = _far_beyond(distances, shares, rarity.views(old.points, model.sample_christoffel)[1], old_shares)
+    found = np.flatnonzero((in_tail | in_ball | far) & (shares > 0))
+    # A row that is only in the tail comes last: it may be one of those that chance gives.
+    found = found[np.lexsort((p_values[found], ~(in_ball | far)[found]))]
+    outside = float(min(1.0, max(shares[found].sum() - chance, shares[in_ball | far].sum())))
     blame = np.zeros(len(groups))
     if len(found):
         some = found[:: len(found) // _EXPLAINED + 1]
@@ -96,15 +101,28 @@ def _crowded_tail(p_values: Array, shares: Array, old_p: Array, old_shares: Arra
     old_grain = _running(old_shares[old_order])[1][reached - 1]
     # Twice the level allows for the errors of the scores and of their calibration.
     evidence = _evidence(mass, grain, 2 * levels, old_grain)
-    # Beyond every old row the level is an extrapolation, so only half of its fall is believed.
-    bound = 10 * np.sqrt(levels * least)
-    beyond = (levels < least) & (mass > bound)
-    evidence = np.maximum(evidence, beyond * (mass * np.log(mass / bound) - mass + bound) / grain)
     certain = (evidence > _EVIDENCE) & (levels <= max(_LARGEST_LEVEL, least))
     if not certain.any():
         return np.zeros(len(shares), bool), 0.0
     level = levels[np.argmax(np.where(certain, mass - 3 * levels, -np.inf))]
     return p_values <= level, float(level)
+
+
+def _far_beyond(distances: Array, shares: Array, old: Array, old_shares: Array) -> Array:
+    """The rows too far out for a power law fitted to the old tail. Both distances are logarithms.
+
+    Counts alone cannot find a cluster that is smaller than a dozen old rows' share, however far it is.
+    """
+    far = np.zeros(len(shares), bool)
+    order = np.argsort(-distances)
+    order = order[(distances[order] > old.max() + _CLEARANCE) & (shares[order] > 0)]
+    # Only half of the law's fall is believed, and a very small table has no tail to fit.
+    fall = (distances[order] - old.max()) / (2 * max(mean_excess(old, old_shares), 1 / len(old) ** 0.5, 0.2))
+    chance = 4 * old_shares[old.argmax()] * np.exp(-np.minimum(fall, 100)) + 1e-200
+    mass, grain = _running(shares[order])
+    certain = (mass > chance) & (mass * np.log(mass / chance) - mass + chance > _EVIDENCE * grain)
+    far[order[: np.flatnonzero(certain).max(initial=-1) + 1]] = True
+    return far
 
 
 def _crowded_balls(points: Array, shares: Array, sparse: Array, old: Array, old_shares: Array) -> Array:

@@ -136,10 +136,11 @@ class Rarity:
             For rows of the fit, their weights over the total weight. None for new rows.
         """
         width = len(self.views.frame.centre)
-        if points.shape != (len(values), width) or np.shape(shares) not in ((), values.shape):
+        shape = getattr(shares, "shape", ())
+        if points.shape != (len(values), width) or shape not in ((), values.shape):
             raise InputError(
                 f"The points have shape {points.shape}, the values {values.shape} and the shares "
-                f"{np.shape(shares)}. Give rows of {width} columns, with one value and one share each."
+                f"{shape}. Give rows of {width} columns, with one value and one share each."
             )
         found = np.empty(len(points))
         with np.errstate(all="ignore"):

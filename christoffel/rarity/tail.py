@@ -14,6 +14,14 @@ _HILL_ROWS = 25
 _EXPONENTS = (1.0, 6.0)
 
 
+def mean_excess(logs: Array, weights: Array) -> float:
+    """Hill's estimate: the reciprocal of the exponent of a power law through the highest distinct values."""
+    distinct, index = np.unique(logs, return_inverse=True)
+    top = slice(-_HILL_ROWS - 1, None)
+    mass = np.bincount(index, weights)[top] + 1e-100
+    return float(np.average(distinct[top] - distinct[top][0], weights=mass))
+
+
 @dataclass(frozen=True, eq=False)
 class Tail:
     """log p is linear in the log score between even knots. The last piece runs on for ever."""
@@ -34,9 +42,7 @@ class Tail:
         step = max(float(distinct[-1] - distinct[0]), 1.0) / _KNOTS
         # Each knot takes its value from the knot before, so that a tie keeps all of its mass.
         before = distinct[0] + step * np.arange(-1, _KNOTS + 2)
-        top = distinct[-_HILL_ROWS - 1 :]
-        excess = np.average(top - top[0], weights=mass[-len(top) :] + 1e-100)
-        exponent = np.clip(1 / max(excess, 1e-9), *_EXPONENTS)
+        exponent = np.clip(1 / max(mean_excess(distinct, mass), 1e-9), *_EXPONENTS)
         table = np.interp(before, distinct, logs, left=0) - exponent * (before - distinct[-1]).clip(0)
         return cls(float(distinct[0]), step, table[:-1], np.diff(table))
 
