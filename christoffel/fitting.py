@@ -94,7 +94,7 @@ class Fit:
 
         def plan() -> Draft | Model:
             pool = self.pool(runner, kernel, ridge)
-            draft = self._audited(kernel, ridge, pool, complete, len(sample) // 3 if dense else None, links)
+            draft = self._audited(kernel, ridge, pool, len(sample) // 3 if dense else None, links)
             return draft or self._exact(kernel, ridge, sample)
 
         return runner.once(f"{self.name}-draft", plan)
@@ -150,7 +150,7 @@ class Fit:
             (reservoir,) = runner.reduce(f"{self.name}-level-{level}", [step])
 
     def _audited(
-        self, kernel: Kernel, ridge: float, pool: Pool, complete: bool, dense_rank: int | None, links: Links
+        self, kernel: Kernel, ridge: float, pool: Pool, dense_rank: int | None, links: Links
     ) -> Draft | None:
         """Grow the cells until they pass. None if the rank passes ``dense_rank``, where dense is quicker."""
         request, earlier, rng = self.request, self.earlier, self._rng(2)
@@ -160,10 +160,11 @@ class Fit:
         if dense_rank is not None and effort.rank > dense_rank:
             return None
         if dimension > request.largest_rank:
-            raise self._beyond_budget(ridge, dimension, None)
-        audit, rest = Audit.prepare(
-            kernel, pool, min(_audit_rows(dimension), request.largest_exact), complete, rng
-        )
+            raise self._beyond_budget(ridge, dimension, None, request.largest_rank)
+        # Rows that have faded would otherwise outnumber those that the model is now about.
+        faded = self._weight / self._rows if self.decay < 1 else 0
+        audited = min(_audit_rows(dimension), request.largest_exact)
+        audit, rest = Audit.prepare(kernel, pool, audited, rng, faded)
         sums: tuple[Array, ...] = ()
         cells = Cells.empty(kernel, width)
         if earlier and isinstance(earlier.posterior, Posterior):
@@ -196,7 +197,7 @@ class Fit:
                 if dense_rank is not None and (spent or len(cells.shared) > dense_rank):
                     return None
                 if spent:
-                    raise self._beyond_budget(ridge, dimension, error)
+                    raise self._beyond_budget(ridge, dimension, error, len(cells.shared))
             unchanged = False
         if earlier:  # the audit cannot see the error that is already in the old sums
             old = vars(earlier.estimated_error)
@@ -213,16 +214,18 @@ class Fit:
         posterior = _dense(kernel, rows, 1 / (ridge * self._weight))
         return Model(ridge, self._rows, self._weight, posterior, self.request.tolerance, Error(), (), rows)
 
-    def _beyond_budget(self, ridge: float, dimension: float, error: Error | None) -> BudgetError:
+    def _beyond_budget(self, ridge: float, dimension: float, error: Error | None, rank: int) -> BudgetError:
         request = self.request
         reach = "no tolerance can be met"
         if error and error.tolerance < 0.9:
             reach = f"the best within reach is --tolerance {math.ceil(error.tolerance * 1100) / 1000:g}"
+        cause, remedy = "was not met, and more landmarks do not help", ""
+        if rank >= request.largest_rank:
+            cause = f"needs more than the {rank:,} landmarks that fit in {request.memory / 2**30:.2g} GiB"
+            remedy = "--memory-limit (memory= in Python), "
         return BudgetError(
-            f"A tolerance of {request.tolerance:g} needs more than the {request.largest_rank:,} landmarks "
-            f"that fit in {request.memory / 2**30:.2g} GiB. At an effective dimension of about "
-            f"{dimension:,.0f}, {reach}. Or raise --memory-limit (memory= in Python), --ridge (now "
-            f"{ridge:.3g}) or --lengthscale."
+            f"A tolerance of {request.tolerance:g} {cause}. At an effective dimension of about "
+            f"{dimension:,.0f}, {reach}. Or raise {remedy}--ridge (now {ridge:.3g}) or --lengthscale."
         )
 
     def _with_earlier(self, fresh: Rows) -> Rows:
@@ -253,9 +256,7 @@ def resolved(model: Model, ridge: float) -> Model:
     if ridge < model.ridge / 2:  # single precision was only found good enough for the larger variances
         cells = replace(cells, single=np.zeros_like(cells.single))
     pool = scored_pool(model.kernel, model.sample, strength, len(cells.shared), rng)
-    audit = Audit.prepare(
-        model.kernel, pool, min(_audit_rows(pool.dimension), request.largest_exact), False, rng
-    )[0]
+    audit = Audit.prepare(model.kernel, pool, min(_audit_rows(pool.dimension), request.largest_exact), rng)[0]
     # The sums were thinned for the old ridge.
     old = _sample_pool(model, 1.0, strength * ridge / model.ridge)
     pilot, error = audit.run(cells, Thinning.of(cells, old, model.tolerance), links, math.inf)

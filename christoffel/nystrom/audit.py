@@ -58,17 +58,20 @@ class Audit:
 
     @classmethod
     def prepare(
-        cls, kernel: Kernel, pool: Pool, size: int, complete: bool, rng: np.random.Generator
+        cls, kernel: Kernel, pool: Pool, size: int, rng: np.random.Generator, faded: float = 0
     ) -> tuple[Audit, Pool]:
         """The audit, and what is left of the pool to choose landmarks from.
 
-        Probes are held out, as most rows of a large table are. If the pool is ``complete``, any row
-        may become a landmark, and a probe stays in the measure where it stands for itself alone.
+        A probe is treated like the rows that it stands for. It may become a landmark with their chance
+        of being in the pool, and it stays in the measure only where it stands for itself alone.
+        A row whose own weight is below ``faded`` counts as that share of a row.
         """
         pool = pool.rekeyed(rng)
-        most = len(pool) if complete and len(pool) <= size else len(pool) // 5 + 1
-        ordinary = pool.rows.draw(pool.rows.weights / pool.rows.own, min(1600, most))[1]
-        rarest = np.argsort(-pool.variance)[: min(500, most)]
+        chances = pool.rows.own / pool.rows.weights
+        most = len(pool) if len(pool) <= size and chances.min() == 1 else len(pool) // 5 + 1
+        ordinary = pool.rows.draw(pool.rows.weights / np.maximum(pool.rows.own, faded), min(1600, most))[1]
+        present = pool.rows.own > faded * rng.random(len(pool)) if faded else True
+        rarest = np.argsort(-pool.variance * present)[: min(500, most)]
         probed = np.concatenate([ordinary, rng.choice(rarest, (len(rarest) + 1) // 2, replace=False)])
         pool = pool.rekeyed(rng)
         included = np.ones(len(pool), bool)
@@ -76,17 +79,16 @@ class Audit:
         # The other rows make up for the probes' weight: errors grow with the weight nearby.
         stays = np.full(len(pool), max(1 - len(ordinary) / len(pool), 0.5))
         stays[rarest] /= 2
-        if complete:
-            drawn, index = pool.rows.draw(pool.leverages, size)
-            alone = index[drawn.weights == drawn.own]
-            included[alone], stays[alone] = True, 1
+        drawn, index = pool.rows.draw(pool.leverages, size)
+        alone = index[drawn.weights == drawn.own]
+        included[alone], stays[alone] = True, 1
         heavier = replace(pool.rows, weights=pool.rows.weights / stays)
         measure = replace(pool, rows=heavier)[included].draw(size)
         exact = Exact.of(kernel, measure.rows.points, measure.rows.weights * pool.strength)
         probes = pool[probed]
         truth = np.concatenate(list(spread(exact.variance, np.array_split(probes.rows.points, 4))))
         absent = np.where(included[probed], 0, probes.rows.own)
-        rest = (pool if complete else pool[included]).rekeyed(rng)
+        rest = pool[included | (rng.random(len(pool)) < chances)].rekeyed(rng)
         return cls(measure, replace(probes, variance=truth), len(ordinary), absent), rest
 
     def run(self, cells: Cells, thinning: Thinning, links: Links, worth: float) -> tuple[Posterior, Error]:
