@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import re
 import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping
@@ -45,6 +46,10 @@ def filesystem(
     except (ImportError, ValueError) as error:
         scheme = os.fspath(url).partition("://")[0]
         raise InputError(f"Cannot open {scheme}:// URLs: {error}. For S3, install the s3 extra.") from error
+    if re.match(r"[^/]*:[^/]*@", path):  # this file system takes a user and password for a bucket's name
+        raise InputError(
+            "That kind of URL cannot hold credentials. Use the environment or --storage-options."
+        )
     return fs, path
 
 
@@ -106,7 +111,7 @@ class Folder:
         """What lies directly in the folder, which need not exist."""
         try:
             paths = patiently(lambda: self.fs.ls(self.path, detail=False))
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return []
         return sorted(path.rstrip("/").rpartition("/")[2] for path in paths if path.rstrip("/") != self.path)
 

@@ -1,7 +1,7 @@
 """The online stage: workers shuffle and prepare batches ahead of the one sequential learner.
 
 Each chunk's rows are first written out in a random order, as short runs of equal length. A batch then takes
-one run from each of 64 strata of the table, so a sorted table is learned as well as a shuffled one.
+one run from each of up to 64 strata of the table, so a sorted table is learned as well as a shuffled one.
 """
 
 from __future__ import annotations
@@ -22,7 +22,6 @@ from christoffel_pipeline.store.packing import DamageError, intact, sealed, unpa
 from christoffel_pipeline.store.work import Shared, Work
 from christoffel_pipeline.tables import Span
 
-_RUNS_IN_BATCH = 64
 _BATCHES_BETWEEN_CHECKPOINTS = 16
 
 
@@ -41,7 +40,12 @@ class Deck:
 
     @property
     def run_rows(self) -> int:
-        return max(1, min(128, self.grid.rows // 2**13, self.grid.chunk_rows // 16))
+        batch_rows = min(max(self.grid.rows // 32, 512), 8192)
+        return max(1, min(batch_rows // self.strata, self.grid.chunk_rows // 4))
+
+    @property
+    def strata(self) -> int:
+        return min(max(4 * self.grid.chunks, 16), 64)
 
     @property
     def runs_in_chunk(self) -> int:
@@ -55,7 +59,7 @@ class Deck:
     def shuffle(self) -> Shuffle:
         full, rest = divmod(self.grid.rows, self.grid.chunk_rows)
         runs = full * self.runs_in_chunk + -(-rest // self.run_rows)
-        return Shuffle(runs, self.seed, max(_RUNS_IN_BATCH, 512 // self.run_rows))
+        return Shuffle(runs, self.seed, max(self.strata, 512 // self.run_rows))
 
     def deal(self, reading: Reading, item: tuple[range, Span]) -> bool:
         chunks, span = item
