@@ -25,11 +25,13 @@ from christoffel.rarity.tail import mean_excess
 from christoffel.rows import Rows
 
 # The log likelihood ratio that rules out chance, allowing for the hundreds of places that are tried.
-_EVIDENCE = 12.0
+_EVIDENCE = 11.0
 _LARGEST_LEVEL = 0.01
 # In the log of the squared distance: half as far again as the farthest old row.
 _CLEARANCE = 0.8
 _BALLS = 400
+# A chance gap in the old rows is filled evenly, and a new cluster at its middle.
+_BALL_REACH = 0.8
 _EXAMPLES = 20
 _EXPLAINED = 500
 
@@ -126,7 +128,7 @@ def _far_beyond(distances: Array, shares: Array, old: Array, old_shares: Array) 
 
 
 def _crowded_balls(points: Array, shares: Array, sparse: Array, old: Array, old_shares: Array) -> Array:
-    """The rows in balls that reach from a ``sparse`` row to the nearest old one, and hold too many.
+    """The rows in balls around a ``sparse`` row that stop short of any old one, and hold too many.
 
     Heavy tails hide a small cluster from the p-values, because as many old rows are as rare elsewhere.
     """
@@ -144,8 +146,10 @@ def _crowded_balls(points: Array, shares: Array, sparse: Array, old: Array, old_
         radii[at] = squares.min(axis=1)
         near = old_shares[np.argpartition(squares, neighbours - 1)[:, :neighbours]]
         old_grain[at] = (near**2).sum(axis=1) / near.sum(axis=1)
-    # Rounding must not make a ball around a repeat of an old row, nor take in such a repeat at its edge.
-    radii = 0.99 * radii - 1e-9 * column_squares((centres - np.median(old, axis=0)).clip(-1e5, 1e5).T)
+    # Rounding must not make a ball around a repeat of an old row.
+    radii = _BALL_REACH**2 * radii - 1e-9 * column_squares(
+        (centres - np.median(old, axis=0)).clip(-1e5, 1e5).T
+    )
     for at, squares in squared_distances(centres, points):
         inside = squares < radii[at, None]
         mass = inside @ shares + 1e-100
