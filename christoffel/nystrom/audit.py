@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -68,8 +69,10 @@ class Audit:
         """
         pool = pool.rekeyed(rng)
         chances = pool.rows.own / pool.rows.weights
-        most = len(pool) if len(pool) <= size and chances.min() == 1 else len(pool) // 5 + 1
-        ordinary = pool.rows.draw(pool.rows.weights / np.maximum(pool.rows.own, faded), min(1600, most))[1]
+        counts = pool.rows.weights / np.maximum(pool.rows.own, faded)
+        spare = 1 if len(pool) <= size and chances.min() == 1 else 0.2
+        most = math.ceil(spare * np.minimum(counts, 1).sum())
+        ordinary = pool.rows.draw(counts, min(1600, most))[1]
         present = pool.rows.own > faded * rng.random(len(pool)) if faded else True
         rarest = np.argsort(-pool.variance * present)[: min(500, most)]
         probed = np.concatenate([ordinary, rng.choice(rarest, (len(rarest) + 1) // 2, replace=False)])
@@ -77,7 +80,7 @@ class Audit:
         included = np.ones(len(pool), bool)
         included[probed] = len(probed) >= len(pool)
         # The other rows make up for the probes' weight: errors grow with the weight nearby.
-        stays = np.full(len(pool), max(1 - len(ordinary) / len(pool), 0.5))
+        stays = np.maximum(1 - len(ordinary) * counts / counts.sum(), 0.5)
         stays[rarest] /= 2
         drawn, index = pool.rows.draw(pool.leverages, size)
         alone = index[drawn.weights == drawn.own]

@@ -275,7 +275,15 @@ def test_minimiser(case: tuple[cf.Model, np.ndarray]) -> None:
     truth = (cross - gram @ coefficients)[:, 0] / (1 - cross.T @ coefficients)[0]
     function = model.minimiser(point[0])
     assert function(point)[0] == pytest.approx(1)
-    np.testing.assert_allclose(function(POINTS), truth, atol=model.tolerance if model.sums else 1e-8)
+    if not model.sums:
+        np.testing.assert_allclose(function(POINTS), truth, atol=1e-8)
+    # Its landmarks are among the points, so its values there give its norm.
+    knots = np.concatenate([POINTS, point])
+    values = function(knots)
+    norm = values @ np.linalg.solve(oracle.kernel_matrix("matern", knots, knots), values)
+    least = oracle.christoffel(POINTS, point, ridge=1e-3, weights=counts)[0]
+    objective = np.average(values[:-1] ** 2, weights=counts) + 1e-3 * norm
+    assert 1 - 1e-6 <= objective / least <= 1 + model.tolerance
 
 
 @pytest.mark.parametrize("landmarks", [POINTS[:10], np.tile(POINTS[:10], (2, 1)), POINTS[:10] + 100])
