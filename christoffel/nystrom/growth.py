@@ -89,7 +89,8 @@ def with_frontier(cells: Cells, pool: Pool, work: float, rng: np.random.Generato
     reach = np.zeros(len(cells.bases))
     for cell, basis in enumerate(cells.bases[1:], 1):
         if len(basis):
-            reach[cell] = ((basis.landmarks - cells.centres[cell - 1]) ** 2).sum(axis=1).max()
+            # Later landmarks follow a drift, and would let one cell grow without end.
+            reach[cell] = ((basis.landmarks[:24] - cells.centres[cell - 1]) ** 2).sum(axis=1).max()
     outside = squares > 1.5 * reach[labels]
     importance = _importance(pool)
     share = importance[outside].sum() / importance.sum()
