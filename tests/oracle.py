@@ -43,7 +43,7 @@ def blobs(rows: int, width: int = 2, seed: int = 0) -> Array:
     rng = np.random.default_rng(seed)
     centres = 1.5 * np.random.default_rng(5).normal(size=(4, width))
     noise = rng.standard_t(6, size=(rows, width)) * rng.choice([0.2, 0.6], size=(rows, 1))
-    return centres[rng.integers(4, size=rows)] + noise
+    return np.asarray(centres[rng.integers(4, size=rows)] + noise)
 
 
 def assert_accurate(model: Any, values: Array, truth: Array, counts: ArrayLike | None = None) -> None:

@@ -22,7 +22,7 @@ class Cauchy:
     """A user's own kernel, which is a Gamma mixture of Gaussians."""
 
     def __call__(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return 1 / (1 + ((left[:, None] - right) ** 2).sum(axis=2))
+        return np.asarray(1 / (1 + ((left[:, None] - right) ** 2).sum(axis=2)))
 
     def diag(self, points: np.ndarray) -> np.ndarray:
         return np.ones(len(points))

@@ -26,7 +26,7 @@ def with_rare(rare: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 def clusters(count: int, size: int) -> np.ndarray:
     centres = np.column_stack([8 + 5.0 * np.arange(count), np.zeros(count)])
-    return np.repeat(centres, size, axis=0) + 0.01 * np.random.default_rng(1).normal(size=(count * size, 2))
+    return np.random.default_rng(1).normal(np.repeat(centres, size, axis=0), 0.01)
 
 
 def spectrum(points: np.ndarray, sampled: np.ndarray, full: np.ndarray, ridge: float) -> np.ndarray:
