@@ -8,7 +8,6 @@ Workers retire before their wall time, and are replaced while there is work.
 import argparse
 import os
 import sys
-import tempfile
 
 from dask_jobqueue import SLURMCluster
 from distributed import Client
@@ -25,9 +24,8 @@ parser.add_argument("--account")
 parser.add_argument("command", nargs="+", help="the arguments of christoffel")
 options = parser.parse_args()
 
-# The workers' keys go in a private folder here, so the current folder must be one that the nodes share.
+# The workers' keys lie in the current folder, readable only by you, so the nodes must share it.
 with (
-    tempfile.TemporaryDirectory(prefix=".christoffel-", dir=".") as keys,
     SLURMCluster(
         job_name="christoffel-worker",
         queue=options.queue,
@@ -38,7 +36,7 @@ with (
         walltime=str(int(1.1 * options.lifetime / 60) + 2),
         interface=os.environ.get("INTERFACE", "lo"),
         security=True,
-        shared_temp_directory=os.path.abspath(keys),
+        shared_temp_directory=os.getcwd(),
         log_directory="christoffel-logs",
         scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         worker_extra_args=[

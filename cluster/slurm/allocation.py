@@ -13,16 +13,14 @@ listen = {"interface": os.environ["INTERFACE"], "dashboard": False, "dashboard_a
 # Unless told, each worker would take every core of its node.
 workers = {"nthreads": 1, "memory_limit": 0, "death_timeout": 300}
 
-status = 1
 with SLURMRunner(
     scheduler_file=str(folder / "scheduler.json"),
     # The scheduler ends the step if the client is killed.
     scheduler_options=listen | {"idle_timeout": "1h"},
     worker_options=listen | workers,
 ) as runner:
-    try:
-        status = main([*sys.argv[1:], "--scheduler", runner.scheduler_address])
-    finally:
+    # The runner's own farewell does not use TLS, so it is the end of the job that stops the other tasks.
+    runner.scheduler_comm = None
+    status = main([*sys.argv[1:], "--scheduler", runner.scheduler_address])
+    if status != 130:
         (folder / "status").write_text(f"{status}\n")
-        # The runner's own farewell does not use TLS, so the end of the job stops the other tasks.
-        runner.scheduler_comm = None
