@@ -61,6 +61,13 @@ def as_weights(values: ArrayLike | None, rows: int) -> Array:
     return weights
 
 
+def rows_at(points: Array, index: Array) -> Array:
+    """``points[index]``, but quicker. A plain ``take`` would first copy all of an array in Fortran order."""
+    if points.flags.c_contiguous:
+        return points.take(index, axis=0)
+    return points.T.take(index, axis=1).T if points.flags.f_contiguous else points[index]
+
+
 def require_positive(name: str, value: object) -> None:
     """Refuse anything but a finite number above zero."""
     if not (isinstance(value, Real) and 0 < float(value) < math.inf):

@@ -49,8 +49,11 @@ class Basis:
         """φ(points), of shape (m, n), in single precision if asked. Pass one of ``tiles`` at a time."""
         if not len(self):
             return np.empty((0, len(points)))
-        evaluate, whitener = self._single if single else self._double
-        return lower_product(whitener, evaluate(points))
+        return lower_product(self._narrow if single else self.whitener, self.kernel_values(points, single))
+
+    def kernel_values(self, points: Array, single: bool = False) -> Array:
+        """k(S, points)."""
+        return (self._single if single else self._double)(points)
 
     def residual(self, points: Array, features: Array) -> Array:
         """r(points), given their features."""
@@ -82,7 +85,7 @@ class Basis:
     def overlap(self, other: Basis, first: int = 0) -> Array:
         """Inner products of the two orthonormal bases, from this one's ``first`` function on."""
         if first:
-            features = self.whitener[first:] @ self._double[0](other.landmarks)
+            features = self.whitener[first:] @ self.kernel_values(other.landmarks)
         else:
             features = self.features(other.landmarks)
         overlap: Array = features @ other.whitener.T
@@ -162,12 +165,16 @@ class Basis:
         return whitener
 
     @cached_property
-    def _double(self) -> tuple[Callable[[Array], Array], Array]:
-        return against(self.kernel, self.landmarks), self.whitener
+    def _double(self) -> Callable[[Array], Array]:
+        return against(self.kernel, self.landmarks)
 
     @cached_property
-    def _single(self) -> tuple[Callable[[Array], Array], Array]:
-        return against(self.kernel, self.landmarks, np.float32), self.whitener.astype(np.float32)
+    def _single(self) -> Callable[[Array], Array]:
+        return against(self.kernel, self.landmarks, np.float32)
+
+    @cached_property
+    def _narrow(self) -> Array:
+        return self.whitener.astype(np.float32)
 
 
 def _distinct(block: Array, residual: Array) -> tuple[Array, Array]:

@@ -17,7 +17,7 @@ from christoffel.nystrom.growth import row_seconds
 from christoffel.nystrom.posterior import Posterior
 from christoffel.passes import block_rows
 from christoffel.rows import Rows
-from christoffel.threads import spread
+from christoffel.threads import inside, spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ class Scorer:
         """
         checked = as_points(points, self.landmarks.shape[1])
         values = np.empty(len(checked))
-        step = block_rows(*checked.shape)
+        step = block_rows(*checked.shape, parts=1 if inside() else 4)
 
         def score(start: int) -> None:
             block = np.asarray(checked[start : start + step], np.float64)

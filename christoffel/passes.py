@@ -64,9 +64,9 @@ class SurveyPass:
         )
 
 
-def block_rows(rows: int, width: int) -> int:
+def block_rows(rows: int, width: int, parts: int = 4) -> int:
     """Rows a block: many for each cell, at most 32 MiB, and enough blocks to keep several CPUs busy."""
-    return max(1, min(2**19, 2**22 // width, max(2**13, -(-rows // 4))))
+    return max(1, min(2**19, 2**22 // width, max(2**13, -(-rows // parts))))
 
 
 @dataclass(frozen=True, eq=False)

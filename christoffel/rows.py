@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from christoffel.arrays import Array
+from christoffel.arrays import Array, rows_at
 
 
 def random_keys(seed: int, positions: Array) -> Array:
@@ -72,7 +72,9 @@ class Rows:
     def __getitem__(self, index: Array | slice) -> Rows:
         if isinstance(index, np.ndarray) and index.dtype == bool:
             index = np.flatnonzero(index)
-        return Rows(*(values[index] for values in vars(self).values()))
+        points, *others = vars(self).values()
+        points = points[index] if isinstance(index, slice) else rows_at(points, index)
+        return Rows(points, *(values[index] for values in others))
 
     def positive(self) -> Rows:
         """The rows that have any weight."""

@@ -51,12 +51,17 @@ def keep_serial() -> None:
     _inside.pool = True
 
 
+def inside() -> bool:
+    """Whether the calling thread is one of many."""
+    return hasattr(_inside, "pool")
+
+
 def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """``map`` on threads, in order, with few results waiting.
 
     Each call gets one BLAS thread, so a result does not depend on how many run beside it.
     """
-    if hasattr(_inside, "pool"):
+    if inside():
         yield from map(function, items)
         return
     count = cpus()

@@ -26,19 +26,16 @@ def matern(nu: float, squares: Array) -> Array:
 def _half_integer(degree: int, squares: Array) -> Array:
     """exp(−u) times a polynomial of degree ν − 1/2."""
     u = np.sqrt(squares, out=squares)
-    values: Array = np.negative(u)
-    np.exp(values, out=values)
-    if degree == 1:
-        u += 1
+    if not degree:
+        return np.exp(np.negative(u, out=u), out=u)  # type: ignore[no-any-return]
+    terms = [2**j * math.comb(degree, j) / math.perm(2 * degree, j) for j in range(degree, 0, -1)]
+    values: Array = u + 1 if degree == 1 else u * terms[0]
+    for term in terms[1:]:
+        values += term
         values *= u
-    elif degree > 1:
-        terms = [2**j * math.comb(degree, j) / math.perm(2 * degree, j) for j in range(degree, 0, -1)]
-        polynomial = u * terms[0]
-        for term in terms[1:]:
-            polynomial += term
-            polynomial *= u
-        polynomial += 1
-        values *= polynomial
+    if degree > 1:
+        values += 1
+    values /= np.exp(u, out=u)
     return values
 
 

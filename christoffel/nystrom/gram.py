@@ -8,7 +8,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from christoffel.arrays import Array
+from christoffel.arrays import Array, rows_at
 from christoffel.nystrom.cells import SHARED, Cells, members
 from christoffel.nystrom.posterior import Posterior
 from christoffel.nystrom.thinning import Thinning
@@ -57,7 +57,7 @@ class GramPass:
             sums[cell] = np.zeros((len(basis), len(basis)))
             for tile in basis.tiles(len(index)):
                 at = index[tile]
-                features, spread, residual = self.pilot.tile(cell, rows.points.take(at, axis=0), True)
+                features, spread, residual = self.pilot.tile(cell, rows_at(rows.points, at), True)
                 misfit = residual > cells.misfit * spread
                 variance[at], escaped[at] = spread, misfit
                 # Weights can be of any size, and single precision has a narrow range.

@@ -77,7 +77,7 @@ def grow(cells: Cells, pool: Pool, effort: Effort, work: float, rng: np.random.G
         ]
         single[cell] = _bears_single(bases[cell], part.variance, effort)
 
-    groups = list(members(cells.route(pool.rows.points)[0]))
+    groups = list(members(cells.route(pool.rows.points, True)[0]))
     for _ in spread(fit_cell, zip(groups, rng.spawn(len(groups)), strict=True)):
         pass
     return Cells(tuple(bases), centres, single, effort.escape)
@@ -169,7 +169,7 @@ def _first_centres(
     trial = replace(cells, centres=centres)
     most = 2 * _local_rank(rank, count)
     misfits = []
-    for _, index in sorted(members(trial.route(some.rows.points)[0]), key=lambda group: len(group[1]))[-3:]:
+    for _, index in sorted(members(trial.route(some.rows.points, True)[0]), key=lambda group: len(group[1]))[-3:]:
         known, unseen = some[index[::2]], some[index[1::2]]
         basis = Basis.empty(cells.shared.kernel, width)
         basis = _fitted(basis, known, known.rows.weights, 4 * effort.local, most, most // 2, rng)[0]

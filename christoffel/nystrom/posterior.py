@@ -17,13 +17,16 @@ from functools import cached_property
 
 import numpy as np
 
-from christoffel.arrays import Array
+from christoffel.arrays import Array, rows_at
 from christoffel.basis import Basis
 from christoffel.errors import InputError
 from christoffel.linalg import column_squares, lower_product, semidefinite_root, whitener
 from christoffel.nystrom.calibration import Calibration
 from christoffel.nystrom.cells import SHARED, Cells, members
 from christoffel.threads import spread
+
+# A block this long is part of a table that repays an eigendecomposition for each cell.
+_MANY = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +52,10 @@ class Posterior:
         """Each row's variance, its residual, k(x, x), and whether the shared basis scored it."""
         cells = self.cells
         variance, residual = np.empty((2, len(points)))
-        labels = cells.route(points)[0]
+        labels = cells.route(points, single)[0]
         for cell, index in members(labels):
-            variance[index], residual[index] = self._block(cell, points.take(index, axis=0), single)
+            own = points if len(index) == len(points) else rows_at(points, index)
+            variance[index], residual[index] = self._block(cell, own, single, len(points) >= _MANY)
         shared = labels == SHARED
         escaped = np.flatnonzero((residual > cells.misfit * variance) & ~shared)
         if len(escaped):
@@ -76,11 +80,32 @@ class Posterior:
         features = shared.features(point)[:, 0]
         return shared.landmarks, (features - factor @ features @ factor) @ shared.whitener
 
-    def _block(self, cell: int, points: Array, single: bool) -> tuple[Array, Array]:
-        variance, residual = np.empty((2, len(points)))
-        for tile in self.cells.bases[cell].tiles(len(points)):
-            _, variance[tile], residual[tile] = self.tile(cell, points[tile], single)
+    def _block(self, cell: int, points: Array, single: bool, many: bool = False) -> tuple[Array, Array]:
+        basis = self.cells.bases[cell]
+        variance, residual = both = np.empty((2, len(points)))
+        if not (many and single and cell != SHARED and self.cells.single[cell] and len(basis)):
+            for tile in basis.tiles(len(points)):
+                _, variance[tile], residual[tile] = self.tile(cell, points[tile], single)
+            return variance, residual
+        turn, gains = self._diagonal(cell)
+        for tile in basis.tiles(len(points)):
+            features = turn @ basis.kernel_values(points[tile], True)
+            both[:, tile] = gains @ np.square(features, out=features)
+        np.maximum(basis.kernel.diag(points) - residual, 0, out=residual)
+        variance += residual
         return variance, residual
+
+    def _diagonal(self, cell: int) -> tuple[Array, Array]:
+        """UᵀL⁻¹ and the rows q and 1, where Q = U diag(q) Uᵀ. One product then gives both φᵀQφ and |φ|²."""
+        if cell not in self._diagonals:
+            values, vectors = np.linalg.eigh(self.factors[cell].T @ self.factors[cell])
+            turn, gains = vectors.T @ self.cells.bases[cell].whitener, [values, np.ones(len(values))]
+            self._diagonals[cell] = turn.astype(np.float32), np.array(gains, np.float32)
+        return self._diagonals[cell]
+
+    @cached_property
+    def _diagonals(self) -> dict[int, tuple[Array, Array]]:
+        return {}
 
     @cached_property
     def _single_factors(self) -> list[Array]:

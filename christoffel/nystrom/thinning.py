@@ -35,7 +35,7 @@ class Thinning:
     @classmethod
     def of(cls, cells: Cells, pool: Pool, tolerance: float) -> Thinning:
         typical, reach = np.ones((2, len(cells.bases)))
-        labels, squares = cells.route(pool.rows.points)
+        labels, squares = cells.route(pool.rows.points, True)
         shares = pool.variance / (cells.shared.kernel.diag(pool.rows.points) + 1e-300)
         # With no cells there is no distance to tell a row in a gap from the others.
         for cell, index in members(labels) if len(cells.centres) else ():
@@ -50,7 +50,7 @@ class Thinning:
         if ceiling.min(initial=1) < 0.5:  # these rows need not even be routed
             rows, index = rows.thin(ceiling)
             ceiling = np.maximum(ceiling[index], 1)
-        labels, squares = cells.route(rows.points)
+        labels, squares = cells.route(rows.points, True)
         rows, index = rows.thin(ceiling * self._shares(labels, squares))
         return rows, labels[index]
 
