@@ -15,10 +15,11 @@ from christoffel.errors import InputError
 from christoffel.fitting import Fit
 from christoffel.kernels import Kernel, Matern
 from christoffel.model import Model
-from christoffel.nystrom.posterior import Links
 from christoffel.nystrom.sampling import Level, rough_model
+from christoffel.nystrom.solve import Links
 from christoffel.passes import InMemory, SurveyPass
 from christoffel.request import MEMORY, RIDGE, TOLERANCE, Request, with_lengthscale
+from christoffel.threads import using
 
 
 def fit(
@@ -159,7 +160,8 @@ def _surveyed(points: Array, weights: ArrayLike | None, request: Request) -> tup
 
 def _fitted(runner: InMemory, steps: Fit) -> Model:
     links = Links()
-    draft = steps.draft(runner, links)
-    if isinstance(draft, Model):
-        return draft
-    return steps.finish(draft, runner.reduce("gram", [draft.gram_pass])[0], links)
+    with using():
+        draft = steps.draft(runner, links)
+        if isinstance(draft, Model):
+            return draft
+        return steps.finish(draft, runner.reduce("gram", [draft.gram_pass])[0], links)

@@ -61,6 +61,10 @@ def as_weights(values: ArrayLike | None, rows: int) -> Array:
     return weights
 
 
+def bands(length: int, step: int) -> list[slice]:
+    return [slice(start, start + step) for start in range(0, length, step)]
+
+
 def rows_at(points: Array, index: Array) -> Array:
     """``points[index]``, but quicker. A plain ``take`` would first copy all of an array in Fortran order."""
     if points.flags.c_contiguous:

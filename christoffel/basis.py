@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from christoffel.arrays import Array
+from christoffel.arrays import Array, bands
 from christoffel.kernels import Kernel, against
 from christoffel.linalg import column_squares, lower_inverse, lower_product
-from christoffel.threads import spread
+from christoffel.threads import each, spread
 
 # A residual below this share of k(x, x) is rounding, not a new direction.
 ROUNDING = 1e-12
@@ -62,10 +62,9 @@ class Basis:
         residual[residual < ROUNDING * diagonal] = 0
         return residual
 
-    def tiles(self, rows: int) -> Iterator[slice]:
+    def tiles(self, rows: int) -> list[slice]:
         """Slices of a block whose features stay in cache, or at least amortise reading the whitener."""
-        step = max(384, 2**16 // max(len(self), 8))
-        return (slice(start, start + step) for start in range(0, rows, step))
+        return bands(rows, max(384, 2**16 // max(len(self), 8)))
 
     def gram(self, points: Array, weights: Array, single: bool = False) -> Array:
         """Σ w φφᵀ, on all CPUs."""
@@ -82,14 +81,12 @@ class Basis:
         total *= largest
         return total
 
-    def overlap(self, other: Basis, first: int = 0) -> Array:
-        """Inner products of the two orthonormal bases, from this one's ``first`` function on."""
-        if first:
-            features = self.whitener[first:] @ self.kernel_values(other.landmarks)
-        else:
-            features = self.features(other.landmarks)
-        overlap: Array = features @ other.whitener.T
-        return overlap
+    def overlaps(self, others: Sequence[Basis], first: int = 0) -> list[Array]:
+        """Inner products of this orthonormal basis, from its ``first`` function on, with each of the others."""
+        values = self.kernel_values(np.concatenate([other.landmarks for other in others]))
+        features = self.whitener[first:] @ values if first else lower_product(self.whitener, values)
+        parts = np.split(features, np.cumsum(list(map(len, others)))[:-1], axis=1)
+        return [part @ other.whitener.T for part, other in zip(parts, others, strict=True)]
 
     def extends(self, other: Basis) -> bool:
         """Whether this basis begins with the other one."""
@@ -122,11 +119,13 @@ class Basis:
         most = max(rank, min(most, rank + len(candidates)))
         # Pages that are never touched cost nothing, so these may be far larger than the final rank.
         features = np.empty((most, len(candidates)))
-        for tile in self.tiles(len(candidates)):
+
+        def fill(tile: slice) -> None:
             features[:rank, tile] = self.features(candidates[tile])
+
+        each(fill, self.tiles(len(candidates) if rank else 0))
         residual = self.residual(candidates, features[:rank])
         floor = 16 * ROUNDING * self.kernel.diag(candidates)
-        columns = against(self.kernel, candidates)
         chosen, steps = [], []
         while rank < most:
             gain = np.where(residual > floor, importance * residual, 0)
@@ -136,22 +135,33 @@ class Basis:
             with np.errstate(divide="ignore", over="ignore"):
                 drawn = np.argpartition(rng.exponential(size=len(gain)) / gain, count - 1)[:count]
             known = features[:rank, drawn]
-            block = columns(candidates[drawn]).T - known.T @ features[:rank]
-            kept, inverse = _distinct(block[:, drawn], residual[drawn])
+            block = self.kernel(candidates[drawn], candidates[drawn]) - known.T @ known
+            kept, inverse = _distinct(block, residual[drawn])
             if len(kept):
-                new = np.matmul(inverse, block[kept], out=features[rank : rank + len(kept)])
-                residual -= column_squares(new)
                 chosen.append(candidates[drawn[kept]])
+                new = self._append(features, rank, candidates, chosen[-1], known[:, kept], inverse)
+                residual -= column_squares(new)
                 steps.append((inverse, known[:, kept]))
                 rank += len(kept)
                 if worth and (new**2 @ importance).max() < worth:
                     break
             residual[drawn[kept] if len(kept) else drawn] = 0
-        del features
         if not chosen:
             return self, residual
         landmarks = np.concatenate([self.landmarks, *chosen])
         return Basis(self.kernel, landmarks, self._whitener_after(steps, rank)), np.maximum(residual, 0)
+
+    def _append(
+        self, features: Array, rank: int, candidates: Array, landmarks: Array, known: Array, inverse: Array
+    ) -> Array:
+        """Write the candidates' features on new landmarks, whose earlier features are ``known``."""
+        new, evaluate = features[rank : rank + len(landmarks)], against(self.kernel, landmarks)
+
+        def fill(tile: slice) -> None:
+            np.matmul(inverse, evaluate(candidates[tile]) - known.T @ features[:rank, tile], out=new[:, tile])
+
+        each(fill, bands(len(candidates), 1024))
+        return new
 
     def _whitener_after(self, steps: list[tuple[Array, Array]], rank: int) -> Array:
         whitener = np.zeros((rank, rank))

@@ -11,7 +11,7 @@ from christoffel.basis import Basis
 from christoffel.errors import InputError
 from christoffel.kernels import Kernel, against
 from christoffel.linalg import column_squares, whitener
-from christoffel.threads import spread
+from christoffel.threads import each
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +36,7 @@ class Exact:
             np.multiply(block, np.outer(root[start:stop], root[:stop]), out=matrix[start:stop, :stop])
             matrix[start:stop, stop:] = 0
 
-        for _ in spread(fill, range(0, len(points), 128)):
-            pass
+        each(fill, range(0, len(points), 128))
         matrix.flat[:: len(points) + 1] += 1
         try:
             whitener(matrix)

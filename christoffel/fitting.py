@@ -21,10 +21,11 @@ from christoffel.nystrom.cells import Cells
 from christoffel.nystrom.completion import after_adoption, completed
 from christoffel.nystrom.gram import Gram, GramPass, added, adopt
 from christoffel.nystrom.growth import Effort, grow, with_frontier
-from christoffel.nystrom.posterior import Links, Posterior, solve
+from christoffel.nystrom.posterior import Posterior
 from christoffel.nystrom.pruning import pruned
 from christoffel.nystrom.ridge import ridge_for
 from christoffel.nystrom.sampling import GROWTH, Level, Pool, rough_model, scored_pool
+from christoffel.nystrom.solve import Links, solve
 from christoffel.nystrom.thinning import Thinning
 from christoffel.passes import Runner, Survey
 from christoffel.request import RIDGE, Request, require_centred, with_lengthscale

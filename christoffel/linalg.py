@@ -3,9 +3,15 @@
 SciPy's BLAS wrappers hold the GIL, and its own pool of threads competes with NumPy's.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from christoffel.arrays import Array
+from christoffel.arrays import Array, bands
+from christoffel.threads import each
+
+# The multiplications in a product that is worth starting threads for.
+_LARGE = 10**8
 
 
 def lower_product(lower: Array, right: Array) -> Array:
@@ -16,9 +22,11 @@ def lower_product(lower: Array, right: Array) -> Array:
         product: Array = lower @ right
         return product
     product = np.empty(right.shape, np.result_type(lower, right))
-    for start in range(0, size, step):
-        stop = start + step
-        np.matmul(lower[start:stop, :stop], right[:stop], out=product[start:stop])
+
+    def fill(band: slice) -> None:
+        np.matmul(lower[band, : band.stop], right[: band.stop], out=product[band])
+
+    _each_band(fill, size, step, size * right.size)
     return product
 
 
@@ -32,8 +40,13 @@ def whitener(matrix: Array) -> Array:
     half = size // 2
     top = whitener(matrix[:half, :half])
     link = lower_product(top, matrix[half:, :half].T)
-    matrix[half:, half:] -= link.T @ link
-    bottom = whitener(matrix[half:, half:])
+    rest = matrix[half:, half:]
+
+    def subtract(band: slice) -> None:  # only the lower triangle is read
+        rest[band, : band.stop] -= link[:, band].T @ link[:, : band.stop]
+
+    _each_band(subtract, len(rest), max(128, len(rest) // 8), half * rest.size)
+    bottom = whitener(rest)
     link = _upper_product(top.T, link)
     np.negative(lower_product(bottom, link.T), out=matrix[half:, :half])
     matrix[:half, half:] = 0
@@ -66,6 +79,18 @@ def column_squares(matrix: Array) -> Array:
 
 def _upper_product(upper: Array, right: Array) -> Array:
     product = np.empty(right.shape)
-    for start in range(0, len(upper), step := max(64, len(upper) // 8)):
-        np.matmul(upper[start : start + step, start:], right[start:], out=product[start : start + step])
+
+    def fill(band: slice) -> None:
+        np.matmul(upper[band, band.start :], right[band.start :], out=product[band])
+
+    _each_band(fill, len(upper), max(64, len(upper) // 8), len(upper) * right.size)
     return product
+
+
+def _each_band(fill: Callable[[slice], None], size: int, step: int, work: int) -> None:
+    """The bands are fixed, so the result is the same on any number of threads."""
+    if work > _LARGE:
+        each(fill, bands(size, step)[::-1])
+    else:
+        for band in bands(size, step):
+            fill(band)

@@ -17,7 +17,7 @@ from christoffel.nystrom.growth import row_seconds
 from christoffel.nystrom.posterior import Posterior
 from christoffel.passes import block_rows
 from christoffel.rows import Rows
-from christoffel.threads import inside, spread
+from christoffel.threads import each, inside
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +62,7 @@ class Scorer:
             with np.errstate(divide="ignore"):  # a linear kernel has ℓ = 0 at the origin
                 values[start : start + step] = self.ridge / self.posterior.variance(block, single)
 
-        starts = range(0, len(checked), step)
-        for _ in (spread if len(starts) > 1 else map)(score, starts):
-            pass
+        each(score, range(0, len(checked), step))
         return values
 
     def single_pays(self, rows: int) -> bool:

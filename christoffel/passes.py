@@ -50,7 +50,7 @@ class SurveyPass:
     @classmethod
     def of(cls, rows: int, width: int, weighted: bool) -> SurveyPass:
         """A sample large enough to place the cells, in at most 96 MiB unless rows are very wide."""
-        size = max(2**13, min(2**17 if rows < 2**21 else 2**18, 3 * 2**22 // width))
+        size = max(2**13, min(2**17 if rows < 2**25 else 2**18, 3 * 2**22 // width))
         return cls(size, math.inf if weighted or rows <= size else size / rows)
 
     def summarise(self, rows: Rows) -> Survey:

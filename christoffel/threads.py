@@ -5,7 +5,7 @@ import functools
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import TypeVar
@@ -76,3 +76,9 @@ def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+def each(function: Callable[[Item], object], items: Sequence[Item]) -> None:
+    """Call a function on every item, on threads if there are several."""
+    for _ in (spread if len(items) > 1 else map)(function, items):
+        pass

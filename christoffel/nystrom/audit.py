@@ -13,8 +13,9 @@ from christoffel.kernels import Kernel
 from christoffel.nystrom.calibration import Calibration
 from christoffel.nystrom.cells import SHARED, Cells, members
 from christoffel.nystrom.gram import NOTHING, added
-from christoffel.nystrom.posterior import Links, Posterior, solve
+from christoffel.nystrom.posterior import Posterior
 from christoffel.nystrom.sampling import Pool
+from christoffel.nystrom.solve import Links, solve
 from christoffel.nystrom.thinning import Thinning
 from christoffel.threads import spread
 

@@ -97,7 +97,9 @@ class Nearest:
         for first in range(0, len(points), run):
             shifted = np.subtract(points[first : first + run].T, self._origin, order="C")
             left = np.ones((width, shifted.shape[1]), dtype)
-            shifted.clip(*(-1e15, 1e15) if dtype == np.float32 else (None, np.inf), out=left[:-1], casting="same_kind")
+            shifted.clip(
+                *(-1e15, 1e15) if dtype == np.float32 else (None, np.inf), out=left[:-1], casting="same_kind"
+            )
             squares[first : first + run] = column_squares(shifted)
             for start in range(0, left.shape[1], step):
                 tile = left[:, start : start + step].T

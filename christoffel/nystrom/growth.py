@@ -11,7 +11,7 @@ from christoffel.arrays import Array
 from christoffel.basis import Basis
 from christoffel.nystrom.cells import SHARED, Cells, cluster, members
 from christoffel.nystrom.sampling import Pool
-from christoffel.threads import spread
+from christoffel.threads import each
 
 # Any table has some rows in its tails. A larger share away from every cell means that it has moved.
 _FRONTIER = 0.05
@@ -41,14 +41,16 @@ class Effort:
 
     @classmethod
     def first(cls, tolerance: float, dimension: float) -> Effort:
-        rank = (400 + 3 * dimension) * (0.05 / tolerance) ** 0.4
-        return cls(0.6 * tolerance, 0.1 * tolerance, 2 * tolerance, int(rank), tolerance / 10)
+        rank = (500 + 3.7 * dimension) * (0.05 / tolerance) ** 0.4
+        return cls(0.4 * tolerance, 0.1 * tolerance, 2 * tolerance, int(rank), tolerance / 10)
 
     def raised(self, shortfall: float) -> Effort:
         """The next try, after an audit whose errors were ``shortfall`` times too large."""
         step = min(max(1.3 * shortfall, 1.6), 4)
         rank = int(self.rank * step**0.6)
-        return Effort(self.shared / step, self.local / step, self.escape / step**0.7, rank, self.rounding)
+        return Effort(
+            self.shared / step, self.local / step**0.6, self.escape / step**0.7, rank, self.rounding
+        )
 
 
 def grow(cells: Cells, pool: Pool, effort: Effort, work: float, rng: np.random.Generator) -> Cells:
@@ -58,7 +60,10 @@ def grow(cells: Cells, pool: Pool, effort: Effort, work: float, rng: np.random.G
     its place, so earlier sums stay valid.
     """
     importance = _importance(pool)
-    shared, misfits = _fitted(cells.shared, pool, importance, effort.shared, effort.rank, effort.rank, rng)
+    # The rarest rows are poorly known in any one cell, so they depend most on the shared basis.
+    rare = pool.rows.weights * (pool.variance / (pool.variance.max() or 1)) ** 3
+    wide = importance / importance.sum() + 0.2 * rare / (rare.sum() or 1)
+    shared, misfits = _fitted(cells.shared, pool, wide, effort.shared, effort.rank, effort.rank, rng)
     cells = replace(cells, bases=(shared, *cells.bases[1:]))
     if not len(cells.centres):
         cells = cells.with_centres(_first_centres(cells, pool, importance, effort, work, rng))
@@ -78,8 +83,7 @@ def grow(cells: Cells, pool: Pool, effort: Effort, work: float, rng: np.random.G
         single[cell] = _bears_single(bases[cell], part.variance, effort)
 
     groups = list(members(cells.route(pool.rows.points, True)[0]))
-    for _ in spread(fit_cell, zip(groups, rng.spawn(len(groups)), strict=True)):
-        pass
+    each(fit_cell, list(zip(groups, rng.spawn(len(groups)), strict=True)))
     return Cells(tuple(bases), centres, single, effort.escape)
 
 
@@ -102,7 +106,7 @@ def with_frontier(cells: Cells, pool: Pool, work: float, rng: np.random.Generato
 
 def row_seconds(rank: float, width: int) -> float:
     """A rough cost of scoring one row in a basis, on one core. Only ratios of these costs matter."""
-    return 1e-9 * rank * (0.024 * rank + 1.3 + 0.02 * width)
+    return 1e-9 * rank * (0.026 * rank + 3.5 + 0.03 * width)
 
 
 def _importance(pool: Pool) -> Array:
@@ -144,8 +148,8 @@ def _cell_count(cells: Cells, pool: Pool, work: float) -> tuple[int, bool]:
 
     def seconds(count: int) -> float:
         local = _local_rank(rank, count)
-        each_row = row_seconds(local, width) + 1e-9 * count * (0.3 + 0.04 * width)
-        each_cell = 6e-11 * local * rank**2 + 1e-9 * local**3 + 4e-3 + 2e-10 * work
+        each_row = row_seconds(local, width) + 1e-9 * count * (0.4 + 0.025 * width)
+        each_cell = 1.6e-10 * local * rank**2 + 3e-9 * local**3 + 8e-3 + 4e-10 * work
         return float(work * each_row + count * each_cell)
 
     counts = [
@@ -169,7 +173,9 @@ def _first_centres(
     trial = replace(cells, centres=centres)
     most = 2 * _local_rank(rank, count)
     misfits = []
-    for _, index in sorted(members(trial.route(some.rows.points, True)[0]), key=lambda group: len(group[1]))[-3:]:
+    for _, index in sorted(members(trial.route(some.rows.points, True)[0]), key=lambda group: len(group[1]))[
+        -3:
+    ]:
         known, unseen = some[index[::2]], some[index[1::2]]
         basis = Basis.empty(cells.shared.kernel, width)
         basis = _fitted(basis, known, known.rows.weights, 4 * effort.local, most, most // 2, rng)[0]

@@ -1,17 +1,7 @@
-"""From the cells' Gram sums to a score at any point.
-
-Let H be a cell's sum Σ η φφᵀ/λ, W the overlap of the shared basis with the cell's, R = I − WᵀW what
-the shared basis misses of it, Λ = H(I + RH)⁻¹ and J = I − RΛ. Given the shared coordinates, cells
-are taken to be independent. Then those coordinates have the covariance
-
-    G = (I + H_shared + Σ WΛWᵀ)⁻¹,   and a cell's have   Q = R − RΛR + J WᵀGW Jᵀ,
-
-so that λℓ(x) = φ(x)ᵀQφ(x) + r(x).
-"""
+"""A score at any point, from the cells and their covariances: λℓ(x) = φ(x)ᵀQφ(x) + r(x)."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -19,11 +9,9 @@ import numpy as np
 
 from christoffel.arrays import Array, rows_at
 from christoffel.basis import Basis
-from christoffel.errors import InputError
-from christoffel.linalg import column_squares, lower_product, semidefinite_root, whitener
+from christoffel.linalg import column_squares, lower_product
 from christoffel.nystrom.calibration import Calibration
 from christoffel.nystrom.cells import SHARED, Cells, members
-from christoffel.threads import spread
 
 # A block this long is part of a table that repays an eigendecomposition for each cell.
 _MANY = 2**17
@@ -110,87 +98,3 @@ class Posterior:
     @cached_property
     def _single_factors(self) -> list[Array]:
         return [factor.astype(np.float32) for factor in self.factors]
-
-
-class Links:
-    """W and R of each cell. They cost as much as the rest of a solve, so each leaves them for the next."""
-
-    def __init__(self) -> None:
-        self._known: dict[int, tuple[Basis, Basis, Array, Array]] = {}
-
-    def clear(self) -> None:
-        self._known.clear()
-
-    def prepare(self, cells: Cells) -> None:
-        """Compute them all. Rounding depends on the steps taken, so a resumed run repeats the audit's."""
-        for _ in spread(lambda cell: self.of(cells, cell), range(1, len(cells.bases))):
-            pass
-
-    def of(self, cells: Cells, cell: int) -> tuple[Array, Array]:
-        shared, basis, dtype = cells.shared, cells.bases[cell], _link_type(cells)
-        overlap: Array = np.empty((0, len(basis)), dtype)
-        missed = np.eye(len(basis))
-        if cell in self._known:
-            old_shared, old_basis, old_overlap, old_missed = self._known[cell]
-            if old_basis.extends(basis) and basis.extends(old_basis) and shared.extends(old_shared):
-                overlap, missed = old_overlap, old_missed
-        if len(overlap) < len(shared):
-            rows = shared.overlap(basis, first=len(overlap))
-            overlap, missed = np.concatenate([overlap, rows], dtype=dtype), missed - rows.T @ rows
-            self._known[cell] = shared, basis, overlap, missed
-        return overlap, missed
-
-
-def solve(cells: Cells, sums: Sequence[Array], strength: float, links: Links | None = None) -> Posterior:
-    """The posterior for raw sums Σ w φφᵀ, one a basis, where ``strength`` is 1/(λ Σ w).
-
-    A sum that is smaller than its basis dates from before the last landmarks, and is zero on them.
-    """
-    try:
-        return _solve(cells, sums, strength, links or Links())
-    except np.linalg.LinAlgError as error:
-        raise InputError("The ridge is too small for double precision with this kernel. Raise it.") from error
-
-
-def _link_type(cells: Cells) -> type:
-    return np.float32 if cells.single[1:].all() else np.float64
-
-
-def _solve(cells: Cells, sums: Sequence[Array], strength: float, links: Links) -> Posterior:
-    dtype = _link_type(cells)
-    local = range(1, len(cells.bases))
-    groups = [local[start : start + 8] for start in range(0, len(local), 8)]
-    roots: dict[int, Array] = {}  # F, with FFᵀ = Λ
-
-    def upward(group: range) -> Array:
-        columns = []
-        for cell in group:
-            overlap, missed = links.of(cells, cell)
-            root = np.zeros((len(missed), 0))
-            if len(sums[cell]):
-                root = semidefinite_root(sums[cell] * strength, 1e-6)
-                root = np.pad(root, ((0, len(missed) - len(root)), (0, 0)))
-            roots[cell] = root @ whitener(root.T @ missed @ root + np.eye(root.shape[1])).T
-            columns.append(overlap @ roots[cell].astype(dtype))
-        stacked: Array = np.concatenate(columns, axis=1)
-        return stacked @ stacked.T
-
-    precision = np.eye(len(cells.shared))
-    known = len(sums[SHARED])
-    precision[:known, :known] += sums[SHARED] * strength
-    for part in spread(upward, groups):
-        precision += part
-    shared_factor = whitener(precision)
-    narrow: Array = shared_factor.astype(dtype, copy=False) if groups else shared_factor
-
-    def downward(cell: int) -> Array:
-        overlap, missed = links.of(cells, cell)
-        damped = missed @ roots[cell]
-        transfer = np.eye(len(missed)) - roots[cell] @ damped.T
-        passed = lower_product(narrow, overlap @ transfer.astype(dtype)).astype(np.float64)
-        covariance = missed - damped @ damped.T + passed.T @ passed
-        covariance.flat[:: len(missed) + 1] += 1e-9 * covariance.diagonal()
-        # Factoring the reversed matrix gives CᵀC with C lower, not upper, triangular.
-        return np.ascontiguousarray(np.linalg.cholesky(covariance[::-1, ::-1]).T[::-1, ::-1])
-
-    return Posterior(cells, (shared_factor, *spread(downward, local)))

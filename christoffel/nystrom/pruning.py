@@ -31,6 +31,6 @@ def pruned(
     if 0 < len(live) < 0.85 * len(shared):
         empty = Basis.empty(shared.kernel, live.shape[1])
         bases[SHARED] = empty.extended(live, np.ones(len(live)), 0, len(live), rng)[0]
-        overlap = bases[SHARED].overlap(shared)[:, : len(sums[SHARED])]
+        overlap = bases[SHARED].overlaps([shared])[0][:, : len(sums[SHARED])]
         sums[SHARED] = overlap @ sums[SHARED] @ overlap.T
     return Cells(tuple(bases), cells.centres[alive[1:]], cells.single[alive], cells.misfit), tuple(sums)

@@ -14,7 +14,8 @@ from christoffel.arrays import Array
 from christoffel.basis import Basis
 from christoffel.kernels import Kernel
 from christoffel.nystrom.cells import Cells
-from christoffel.nystrom.posterior import Posterior, solve
+from christoffel.nystrom.posterior import Posterior
+from christoffel.nystrom.solve import solve
 from christoffel.rows import Reservoir, Rows
 from christoffel.threads import spread
 

@@ -83,12 +83,15 @@ class Folder:
                     f"The output {self.name} is, holds or lies in the input {name}. Choose another path."
                 )
 
-    def create(self, name: str, data: bytes) -> bool:
-        """Write a file unless it exists, and say whether this call wrote it."""
+    def create(self, name: str, data: bytes, durable: bool = True) -> bool:
+        """Write a file unless it exists, and say whether this call wrote it.
+
+        A file that is checked when it is read, and can be made again, need not be ``durable`` in a power cut.
+        """
         path = (self / name).path
         try:
             if self.local:
-                patiently(lambda: _link(path, data))
+                patiently(lambda: _link(path, data, durable))
             else:
                 patiently(lambda: self.fs.pipe_file(path, data, mode="create"))  # If-None-Match on S3
         except FileExistsError:
@@ -121,15 +124,16 @@ class Folder:
             patiently(lambda: self.fs.rm((self / name).path, recursive=True))
 
 
-def _link(path: str, data: bytes) -> None:
+def _link(path: str, data: bytes, durable: bool) -> None:
     """Unlike a rename or a lock, link() has exactly one winner, on NFS and Lustre too."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     temporary = f"{path}.{uuid.uuid4().hex}.partial"
     try:
         with open(temporary, "wb") as file:
             file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         os.link(temporary, path)
     finally:
         with contextlib.suppress(FileNotFoundError):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
@@ -38,6 +39,7 @@ def command() -> NoReturn:
         # Threads that an interrupt left in the middle of a chunk would hold up a normal exit.
         if status == 130:
             os._exit(status)
+    gc.freeze()  # collecting every module's objects would add a third of a second
     sys.exit(status)
 
 

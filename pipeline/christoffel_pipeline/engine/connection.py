@@ -17,7 +17,7 @@ from christoffel_pipeline.engine.worker import WorkerError
 from christoffel_pipeline.settings import Settings, flag
 
 # One process imports these, and every worker is a fork of it.
-_PRELOAD = ["distributed", "pyarrow.parquet", "christoffel_pipeline.stages.scoring"]
+_PRELOAD = ["distributed", "pyarrow.parquet", "pyarrow.compute", "christoffel_pipeline.stages.execution"]
 _LOCAL = {
     "distributed.worker.multiprocessing-method": "forkserver",
     "distributed.nanny.pre-spawn-environ": {},  # it would leak into the caller's environment

@@ -27,7 +27,7 @@ from christoffel_pipeline.stages.runner import Grid, Runner
 from christoffel_pipeline.stages.scoring import Scoring, scored
 from christoffel_pipeline.stages.summary import summarised
 from christoffel_pipeline.stages.survey import Census, surveyed
-from christoffel_pipeline.store.packing import pack, unpack
+from christoffel_pipeline.store.packing import unpack
 from christoffel_pipeline.store.work import MARKER, forget
 from christoffel_pipeline.tables.manifest import File
 
@@ -57,11 +57,7 @@ class Execution:
                 return self._found_done()
         self.work.folder.create(MARKER, b"")
         try:
-            with (
-                Progress(self.job.settings.quiet) as progress,
-                using(local_workers(self.job.settings)),
-                Engine(progress) as engine,
-            ):
+            with Progress(self.job.settings.quiet) as progress, Engine(progress) as engine:
                 return self._stages(engine)
         except Exception as error:
             if not self.work.folder.exists(MARKER) or (store.finished and not self.replacing):
@@ -79,6 +75,7 @@ class Execution:
         large = max(size, sum(entry.size for entry in job.source.entries)) > _SMALL_BYTES
         if self.client is not None or names_cluster(job.settings) or large:
             engine.connect(job.settings, self.client, self._needs())
+        engine.enter_context(using(local_workers(job.settings)))
         table, reading = job.opened(work.folder / "input", engine)
         width = reading.layout.width
         if (

@@ -71,7 +71,9 @@ class Deck:
             places = np.random.default_rng([self.seed, chunk]).permutation(len(table))[: len(rows)]
             table[places] = np.column_stack([rows.weights, rows.targets, rows.points])
             self.work.require_open()
-            self.folder.create(str(chunk), b"".join(sealed(run.tobytes()) for run in table.reshape(runs, -1)))
+            self.folder.create(
+                str(chunk), b"".join(sealed(run.tobytes()) for run in table.reshape(runs, -1)), durable=False
+            )
         return True
 
     def batch(self, index: int) -> Rows:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -28,7 +29,7 @@ class Column:
 
     @property
     def fill(self) -> float | int | str:
-        return {"float64": np.nan, "str": ""}.get(self.dtype, 0)  # type: ignore[return-value]
+        return math.nan if self.dtype == "float64" else "" if self.dtype == "str" else 0
 
     def shape(self, rows: int) -> tuple[int, ...]:
         return (rows, self.across) if self.across else (rows,)
@@ -71,7 +72,7 @@ def write_chunk(
     sums = list(map(checksum, encoded))
     claims = work.folder / f"claims/{chunk}"
     work.require_open()
-    claims.create("-".join(map(str, sums)), b"")
+    claims.create("-".join(map(str, sums)), b"", durable=False)
     for index, column in enumerate(columns):
         while not root.create(column.key(chunk), encoded[index]):
             found = checksum(root.read(column.key(chunk)))

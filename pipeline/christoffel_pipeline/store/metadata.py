@@ -1,15 +1,22 @@
-"""Zarr's metadata for a finished store."""
+"""Zarr v3 metadata for a finished store.
+
+Zarr's own ``consolidate_metadata`` always warns, and would write with no regard for a twin run.
+"""
 
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import zarr
-from zarr.codecs import Crc32cCodec, ZstdCodec
-
 from christoffel_pipeline.store.columns import LEVEL, Column
+
+_ZSTD = {"name": "zstd", "configuration": {"level": LEVEL, "checksum": True}}
+
+
+def group(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {"zarr_format": 3, "node_type": "group", "attributes": attributes}
 
 
 def documents(
@@ -19,32 +26,39 @@ def documents(
     blobs: Mapping[str, int],
     attributes: dict[str, Any],
 ) -> dict[str, bytes]:
-    """Every ``zarr.json`` by its path. The root's is consolidated. ``blobs`` gives each packed value's size."""
-    files: dict[str, Any] = {}
-    store = zarr.storage.MemoryStore(files)
-    root = zarr.create_group(store, zarr_format=3, attributes=attributes)
+    """Each array's ``zarr.json`` by its path, and the root's. ``blobs`` gives each packed value's size."""
+    nodes = {}
     for column in columns:
-        root.create_array(
-            column.name,
-            shape=column.shape(rows),
-            chunks=column.shape(chunk_rows),
-            dtype=str if column.dtype == "str" else column.dtype,
-            fill_value=column.fill,
-            compressors=ZstdCodec(level=LEVEL, checksum=True),
-            dimension_names=("row", "target")[: len(column.shape(rows))],
+        names = ("row", "target")[: len(column.shape(rows))]
+        nodes[column.name] = _array(
+            column.shape(rows), column.shape(chunk_rows), column.dtype, column.fill, _ZSTD, names
         )
-    state = root.create_group("state")
     for name, size in blobs.items():
-        shape = (size - 4,)
-        state.create_array(
-            name, shape=shape, chunks=shape, dtype="uint8", compressors=Crc32cCodec(), dimension_names=(name,)
-        )
-    return _consolidated({path: buffer.to_bytes() for path, buffer in files.items()})
+        nodes[f"state/{name}"] = _array((size - 4,), (size - 4,), "uint8", 0, {"name": "crc32c"}, (name,))
+    inline = {"kind": "inline", "must_understand": False, "metadata": nodes | {"state": group({})}}
+    files = {f"{path}/zarr.json": node for path, node in nodes.items()}
+    files["zarr.json"] = group(attributes) | {"consolidated_metadata": inline}
+    return {path: json.dumps(node, indent=1, allow_nan=False).encode() for path, node in files.items()}
 
 
-def _consolidated(files: dict[str, bytes]) -> dict[str, bytes]:
-    """``zarr.consolidate_metadata`` gives this too, but always warns, and a filter is not thread-safe."""
-    parsed = {path.removesuffix("zarr.json").rstrip("/"): json.loads(data) for path, data in files.items()}
-    root = parsed.pop("")
-    root["consolidated_metadata"] = {"kind": "inline", "must_understand": False, "metadata": parsed}
-    return files | {"zarr.json": json.dumps(root, indent=1, allow_nan=False).encode()}
+def _array(
+    shape: Sequence[int],
+    chunks: Sequence[int],
+    dtype: str,
+    fill: Any,
+    codec: dict[str, Any],
+    names: Sequence[str],
+) -> dict[str, Any]:
+    layout: dict[str, Any] = {"name": "bytes", "configuration": {"endian": "little"}}
+    return {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": shape,
+        "data_type": "string" if dtype == "str" else dtype,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunks}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
+        "fill_value": "NaN" if fill is math.nan else fill,
+        "codecs": [{"name": "vlen-utf8", "configuration": {}} if dtype == "str" else layout, codec],
+        "dimension_names": names,
+        "attributes": {},
+    }

@@ -5,8 +5,10 @@ format; the module beside it may move.
 """
 
 import dataclasses
+import functools
 import importlib
 import json
+import math
 from typing import Any
 
 import google_crc32c
@@ -68,9 +70,10 @@ def checksum(data: bytes) -> int:
     return int(google_crc32c.value(data))
 
 
-def sealed(data: bytes) -> bytes:
-    """The bytes and their checksum, as Zarr's crc32c codec lays them out."""
-    return data + checksum(data).to_bytes(4, "little")
+def sealed(*parts: Any) -> bytes:
+    """Bytes or contiguous arrays, joined and followed by their checksum, as Zarr's crc32c codec has it."""
+    total: int = functools.reduce(google_crc32c.extend, parts, 0)
+    return b"".join([*parts, total.to_bytes(4, "little")])
 
 
 def intact(data: bytes) -> bool:
@@ -98,7 +101,7 @@ def pack(value: Any) -> bytes:
         return item.item() if isinstance(item, np.generic) else item
 
     head = json.dumps(encode(value)).encode()
-    return sealed(b"".join([head, b" " * (-(len(head) + 1) % _ALIGNMENT), b"\n", *buffers]))
+    return sealed(head, b" " * (-(len(head) + 1) % _ALIGNMENT), b"\n", *buffers)
 
 
 def unpack(data: bytes) -> Any:
@@ -113,7 +116,7 @@ def unpack(data: bytes) -> Any:
         if not isinstance(item, dict):
             return item
         if "array" in item:
-            count = int(np.prod(item["shape"]))
+            count = math.prod(item["shape"])
             return np.frombuffer(data, item["array"], count, start + item["offset"]).reshape(item["shape"])
         kind = getattr(importlib.import_module(_MODULE_OF[item["type"]]), item["type"].rpartition(".")[2])
         return kind(**{name: decode(field) for name, field in item["fields"].items()})

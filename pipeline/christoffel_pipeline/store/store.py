@@ -13,6 +13,7 @@ from christoffel import InputError
 from christoffel_pipeline import __version__
 from christoffel_pipeline.folder import Folder, filesystem
 from christoffel_pipeline.store.columns import Column
+from christoffel_pipeline.store.metadata import documents, group
 from christoffel_pipeline.store.plan import FORMAT, Plan
 from christoffel_pipeline.store.work import MARKER, Work
 
@@ -78,8 +79,7 @@ class Store:
 
     def claim(self, plan: Plan) -> bool:
         """Make the plan this store's, unless another is. Returns whether this call did it."""
-        group = {"zarr_format": 3, "node_type": "group", "attributes": {"christoffel": asdict(plan)}}
-        if self.root.create(PLAN, json.dumps(group).encode()):
+        if self.root.create(PLAN, json.dumps(group({"christoffel": asdict(plan)})).encode()):
             return True
         self.require_plan(plan)
         return False
@@ -126,12 +126,9 @@ class Store:
         blobs: Mapping[str, bytes],
         attributes: dict[str, Any],
     ) -> None:
-        from christoffel_pipeline.store.metadata import documents  # only this step needs Zarr itself
-
         sizes = {name: len(data) for name, data in blobs.items()}
         files = documents(columns, rows, chunk_rows, sizes, {"christoffel": attributes})
         root = files.pop(ROOT)
-        del files[PLAN]
         files |= {f"state/{name}/c/0": data for name, data in blobs.items()}
         work.require_open()
         for path, data in files.items():

@@ -50,7 +50,7 @@ class Work:
         """Returns the bytes that stand, which are another run's if that came first."""
         self.require_open()
         data = pack(value)
-        while not self.folder.create(name, data):
+        while not self.folder.create(name, data, durable=False):
             if (other := self.find(name)) is not None:
                 return other
         return data
