@@ -19,8 +19,9 @@ from christoffel.model import Model
 from christoffel.nystrom.audit import Audit, Error
 from christoffel.nystrom.cells import Cells
 from christoffel.nystrom.completion import after_adoption, completed
+from christoffel.nystrom.costs import Effort
 from christoffel.nystrom.gram import Gram, GramPass, added, adopt
-from christoffel.nystrom.growth import Effort, grow, with_frontier
+from christoffel.nystrom.growth import grow, with_frontier
 from christoffel.nystrom.posterior import Posterior
 from christoffel.nystrom.pruning import pruned
 from christoffel.nystrom.ridge import ridge_for
@@ -146,7 +147,7 @@ class Fit:
             if share >= 1 or lonely < max(8, 0.02 * pool.dimension) or pool.dimension > 4 * most:
                 return pool
             share, level = min(1.0, share * GROWTH), level + 1
-            model = rough_model(kernel, pool, most, rng)
+            model = rough_model(kernel, pool, most, rng, cell_leverage=16)
             step = Level(model, share, pool.dimension * ridge, self.survey.reservoir.size)
             (reservoir,) = runner.reduce(f"{self.name}-level-{level}", [step])
 
@@ -157,43 +158,41 @@ class Fit:
         request, earlier, rng = self.request, self.earlier, self._rng(2)
         tolerance, width = request.tolerance, pool.rows.points.shape[1]
         dimension = float(np.minimum(pool.leverages, 1).sum())
-        effort = Effort.first(tolerance, dimension)
-        if dense_rank is not None and effort.rank > dense_rank:
+        effort = Effort.first(tolerance, dimension, width, self.survey.rows, request.largest_rank)
+        if dense_rank is not None and effort.rank() >= min(dense_rank, request.largest_rank):
             return None
         if dimension > request.largest_rank:
             raise self._beyond_budget(ridge, dimension, None, request.largest_rank)
         # Rows that have faded would otherwise outnumber those that the model is now about.
         faded = self._weight / self._rows if self.decay < 1 else 0
-        audited = min(_audit_rows(dimension), request.largest_exact)
-        audit, rest = Audit.prepare(kernel, pool, audited, rng, faded)
-        sums: tuple[Array, ...] = ()
-        cells = Cells.empty(kernel, width)
-        if earlier and isinstance(earlier.posterior, Posterior):
-            sums = tuple(part * self.decay for part in earlier.sums)
-            cells, sums = pruned(earlier.posterior.cells, sums, pool, tolerance, rng)
-        elif request.landmarks is not None:
-            own = request.landmarks
-            cells = replace(
-                cells, bases=(cells.shared.extended(own, np.ones(len(own)), 0, len(own), rng)[0],)
-            )
-        work = self.survey.rows + 1.5 * min(self.survey.rows, 15 / tolerance**2 * dimension)
+        audited, largest = (
+            min(_audit_rows(dimension), request.largest_exact),
+            min(request.largest_exact, 12_000),
+        )
+        audit, rest = Audit.prepare(kernel, pool, audited, self._rng(4), faded)
+        cells, sums = self._starting_cells(kernel, pool, rng)
         # Cells that served last time get the first try unchanged, which keeps a nightly model's size steady.
-        unchanged = bool(sums) and work < 500_000
+        unchanged = bool(sums) and effort.work < 500_000
         if len(cells.centres):
-            wider = with_frontier(cells, rest, work, rng)
+            wider = with_frontier(cells, rest, effort, rng)
             cells, unchanged = wider, wider is cells
+        refined = False
         while True:
-            if not unchanged:
-                rank = min(max(effort.rank, int(1.15 * len(cells.shared))), request.largest_rank)
-                effort = replace(effort, rank=rank)
-                cells = grow(cells, rest, effort, work, rng)
+            if not (unchanged or refined):
+                cells = grow(cells, rest, effort, rng)
             thinning = Thinning.of(cells, rest, tolerance)
             links.clear()
             pilot, error = audit.run(cells, thinning, links, _WORTH * tolerance)
             if error.tolerance <= tolerance:
                 break
+            # On a flat spectrum a small audit overstates the error. A finer one may cost less than more rank.
+            finer = int(min((0.15 * effort.seconds(0) / 1.5e-11) ** (1 / 3), largest, len(pool) / 4))
+            if refined := not len(cells.centres) and finer > 1.5 * audited:
+                audited = finer
+                audit = Audit.prepare(kernel, pool, audited, self._rng(4), faded)[0]
+                continue
             if not unchanged:
-                spent = len(cells.shared) >= request.largest_rank or effort.local < 1e-4 * tolerance
+                spent = len(cells.shared) >= request.largest_rank or effort.boost > 100
                 effort = effort.raised(error.tolerance / tolerance)
                 if dense_rank is not None and (spent or len(cells.shared) > dense_rank):
                     return None
@@ -210,6 +209,21 @@ class Fit:
         return Draft(
             ridge, self._rows, self._weight, error, GramPass(pilot, thinning, typical, held, size, cut), sums
         )
+
+    def _starting_cells(
+        self, kernel: Kernel, pool: Pool, rng: np.random.Generator
+    ) -> tuple[Cells, tuple[Array, ...]]:
+        """The earlier model's cells and sums, or else the user's own landmarks, or else nothing."""
+        earlier, own = self.earlier, self.request.landmarks
+        if earlier and isinstance(earlier.posterior, Posterior):
+            sums = [part * self.decay for part in earlier.sums]
+            return pruned(earlier.posterior.cells, sums, pool, self.request.tolerance, rng)
+        cells = Cells.empty(kernel, pool.rows.points.shape[1])
+        if own is not None:
+            cells = replace(
+                cells, bases=(cells.shared.extended(own, np.ones(len(own)), 0, len(own), rng)[0],)
+            )
+        return cells, ()
 
     def _exact(self, kernel: Kernel, ridge: float, rows: Rows) -> Model:
         posterior = _dense(kernel, rows, 1 / (ridge * self._weight))

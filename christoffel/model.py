@@ -13,7 +13,7 @@ from christoffel.arrays import Array, as_points
 from christoffel.exact import Exact
 from christoffel.kernels import Kernel
 from christoffel.nystrom.audit import Error
-from christoffel.nystrom.growth import row_seconds
+from christoffel.nystrom.costs import row_seconds
 from christoffel.nystrom.posterior import Posterior
 from christoffel.passes import block_rows
 from christoffel.rows import Rows

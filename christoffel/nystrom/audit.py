@@ -20,7 +20,8 @@ from christoffel.nystrom.thinning import Thinning
 from christoffel.threads import spread
 
 # An audit sees only some thousand rows, so it must pass with room to spare.
-_MARGIN = 0.85
+_MARGIN = 0.8
+_MEDIAN_MARGIN = 0.9
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Error:
     @property
     def tolerance(self) -> float:
         """The smallest tolerance that these figures pass."""
-        return max(5 * self.median, self.p99, self.rarest) / _MARGIN
+        return max(5 * self.median / _MEDIAN_MARGIN, self.p99 / _MARGIN, self.rarest / _MARGIN)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,7 @@ class Audit:
         counts = pool.rows.weights / np.maximum(pool.rows.own, faded)
         spare = 1 if len(pool) <= size and chances.min() == 1 else 0.2
         most = math.ceil(spare * np.minimum(counts, 1).sum())
-        ordinary = pool.rows.draw(counts, min(1600, most))[1]
+        ordinary = pool.rows.draw(counts, min(2400, most))[1]
         present = pool.rows.own > faded * rng.random(len(pool)) if faded else True
         rarest = np.argsort(-pool.variance * present)[: min(500, most)]
         probed = np.concatenate([ordinary, rng.choice(rarest, (len(rarest) + 1) // 2, replace=False)])

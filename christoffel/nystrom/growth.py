@@ -3,91 +3,68 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from christoffel.arrays import Array
 from christoffel.basis import Basis
 from christoffel.nystrom.cells import SHARED, Cells, cluster, members
+from christoffel.nystrom.costs import Effort
 from christoffel.nystrom.sampling import Pool
-from christoffel.threads import each
+from christoffel.threads import spread
 
 # Any table has some rows in its tails. A larger share away from every cell means that it has moved.
 _FRONTIER = 0.05
+# The fewest rows of the pool for each cell, and how many in all set the misfit at which a row escapes.
+_ROWS_EACH = 400
+_JUDGED = 4000
 
 
-@dataclass(frozen=True)
-class Effort:
-    """How closely the bases are to fit. A row's misfit is its residual over its variance, r/λℓ.
-
-    Attributes
-    ----------
-    shared, local
-        The mean misfit to reach in the shared basis and in each cell.
-    escape
-        The misfit at which a row leaves its cell.
-    rank
-        The most landmarks in the shared basis.
-    rounding
-        The relative error that single precision may add.
-    """
-
-    shared: float
-    local: float
-    escape: float
-    rank: int
-    rounding: float
-
-    @classmethod
-    def first(cls, tolerance: float, dimension: float) -> Effort:
-        rank = (500 + 3.7 * dimension) * (0.05 / tolerance) ** 0.4
-        return cls(0.4 * tolerance, 0.1 * tolerance, 2 * tolerance, int(rank), tolerance / 10)
-
-    def raised(self, shortfall: float) -> Effort:
-        """The next try, after an audit whose errors were ``shortfall`` times too large."""
-        step = min(max(1.3 * shortfall, 1.6), 4)
-        rank = int(self.rank * step**0.6)
-        return Effort(
-            self.shared / step, self.local / step**0.6, self.escape / step**0.7, rank, self.rounding
-        )
-
-
-def grow(cells: Cells, pool: Pool, effort: Effort, work: float, rng: np.random.Generator) -> Cells:
+def grow(cells: Cells, pool: Pool, effort: Effort, rng: np.random.Generator) -> Cells:
     """Add landmarks, and cells if there are none and they pay, until the pool is fitted with this effort.
 
-    ``work`` is the number of rows that the passes will put through the cells. What was there keeps
-    its place, so earlier sums stay valid.
+    What was there keeps its place, so earlier sums stay valid.
     """
     importance = _importance(pool)
     # The rarest rows are poorly known in any one cell, so they depend most on the shared basis.
     rare = pool.rows.weights * (pool.variance / (pool.variance.max() or 1)) ** 3
     wide = importance / importance.sum() + 0.2 * rare / (rare.sum() or 1)
-    shared, misfits = _fitted(cells.shared, pool, wide, effort.shared, effort.rank, effort.rank, rng)
-    cells = replace(cells, bases=(shared, *cells.bases[1:]))
+    shared, share = cells.shared, 1.0
     if not len(cells.centres):
-        cells = cells.with_centres(_first_centres(cells, pool, importance, effort, work, rng))
-    bases, centres, single = list(cells.bases), cells.centres, cells.single.copy()
+        # A first part of the shared basis shows whether the table needs fewer landmarks than most.
+        part = min(effort.rank() // 2, 600)
+        shared = _fitted(shared, pool, wide, effort.shared_misfit, part, part, rng)[0]
+        share = 1.0 if len(shared) >= part else len(shared) / effort.rank()
+        cells = replace(cells, bases=(shared,))
+        cells = cells.with_centres(_first_centres(cells, pool, importance, effort, share, rng))
+    count = len(cells.centres)
+    groups = list(members(cells.route(pool.rows.points, True)[0]))
+    if count > 1:
+        wide *= _border_weights(cells, pool, groups)
+    most = min(max(effort.rank(count), int(1.15 * len(shared))), effort.largest_rank)
+    shared, misfits = _fitted(shared, pool, wide, effort.shared_misfit, most, int(share * most), rng)
+    bases, single = [shared, *cells.bases[1:]], cells.single.copy()
     single[SHARED] = _bears_single(shared, pool.variance, effort)
-    if not len(centres):
-        # On a flat spectrum every row has a large misfit; only the unusual ones are worth holding.
-        return replace(cells, single=single, misfit=max(effort.escape, min(0.9, np.quantile(misfits, 0.995))))
-    guess = _local_rank(len(shared), len(centres))
+    if not count:
+        return Cells((shared,), cells.centres, single, _escape(misfits, effort))
+    most = effort.largest_local_rank(count)
+    guess = int(min(share * most / 1.5, 2 * effort.local_rank(count, share))) + 8
+    judged = pool.rows.weights * (_JUDGED / pool.rows.weights.sum())
 
-    def fit_cell(job: tuple[tuple[int, Array], np.random.Generator]) -> None:
+    def fit_cell(job: tuple[tuple[int, Array], np.random.Generator]) -> Array:
+        """Returns the misfits of some rows that stand for the cell."""
         (cell, index), own_rng = job
         part = pool[index]
-        bases[cell] = _fitted(bases[cell], part, importance[index], effort.local, 3 * guess, guess, own_rng)[
-            0
-        ]
-        single[cell] = _bears_single(bases[cell], part.variance, effort)
+        basis = _fitted(bases[cell], part, importance[index], effort.local_misfit, most, guess, own_rng)[0]
+        bases[cell], single[cell] = basis, _bears_single(basis, part.variance, effort)
+        return _misfits(basis, part[own_rng.random(len(part)) < judged[index]])
 
-    groups = list(members(cells.route(pool.rows.points, True)[0]))
-    each(fit_cell, list(zip(groups, rng.spawn(len(groups)), strict=True)))
-    return Cells(tuple(bases), centres, single, effort.escape)
+    misfits = np.concatenate(list(spread(fit_cell, zip(groups, rng.spawn(len(groups)), strict=True))))
+    return Cells(tuple(bases), cells.centres, single, _escape(misfits, effort))
 
 
-def with_frontier(cells: Cells, pool: Pool, work: float, rng: np.random.Generator) -> Cells:
+def with_frontier(cells: Cells, pool: Pool, effort: Effort, rng: np.random.Generator) -> Cells:
     """Empty cells added for the rows that lie well away from every cell. With few of those, ``cells``."""
     labels, squares = cells.route(pool.rows.points)
     reach = np.zeros(len(cells.bases))
@@ -100,13 +77,8 @@ def with_frontier(cells: Cells, pool: Pool, work: float, rng: np.random.Generato
     share = importance[outside].sum() / importance.sum()
     if share < _FRONTIER:
         return cells
-    more = math.ceil(share * max(_cell_count(cells, pool, work)[0], 8))
+    more = math.ceil(share * max(effort.cell_count(len(pool) // _ROWS_EACH), 8))
     return cells.with_centres(cluster(pool.rows.points[outside], importance[outside], more, rng))
-
-
-def row_seconds(rank: float, width: int) -> float:
-    """A rough cost of scoring one row in a basis, on one core. Only ratios of these costs matter."""
-    return 1e-9 * rank * (0.026 * rank + 3.5 + 0.03 * width)
 
 
 def _importance(pool: Pool) -> Array:
@@ -137,50 +109,48 @@ def _bears_single(basis: Basis, variance: Array, effort: Effort) -> bool:
     return basis.single_error() < effort.rounding * float(np.quantile(variance, 0.02))
 
 
-def _local_rank(shared: int, count: int) -> int:
-    """What a cell's rank tends to be, on tables of 2 to 30 columns."""
-    return int(1.2 * shared * count**-0.45) + 8
+def _border_weights(cells: Cells, pool: Pool, groups: list[tuple[int, Array]]) -> Array:
+    """Only what lies near a border passes between cells. The more leverage a cell holds, the less is near."""
+    weights, leverages = np.ones(len(pool)), pool.leverages
+    for cell, index in groups:
+        centre = cells.centres[cell - 1]
+        others = np.delete(cells.centres, cell - 1, axis=0) - centre
+        squares = np.einsum("ij,ij->i", others, others) + 1e-300
+        near = np.argsort(squares)[:16]
+        margins = (squares[near] / 2 - (pool.rows.points[index] - centre) @ others[near].T) / np.sqrt(
+            squares[near]
+        )
+        inward = index[np.argsort(margins.min(axis=1))]
+        passed = np.cumsum(leverages[inward])
+        weights[inward] = 0.01 + np.exp(-4 * passed / np.sqrt(passed[-1] + 1e-300))
+    return weights
 
 
-def _cell_count(cells: Cells, pool: Pool, work: float) -> tuple[int, bool]:
-    """The number of cells that makes the passes quickest, and whether that beats having none."""
-    rank, width = len(cells.shared), cells.centres.shape[1]
+def _misfits(basis: Basis, pool: Pool) -> Array:
+    return basis.residual(pool.rows.points, basis.features(pool.rows.points)) / (pool.variance + 1e-300)
 
-    def seconds(count: int) -> float:
-        local = _local_rank(rank, count)
-        each_row = row_seconds(local, width) + 1e-9 * count * (0.4 + 0.025 * width)
-        each_cell = 1.6e-10 * local * rank**2 + 3e-9 * local**3 + 8e-3 + 4e-10 * work
-        return float(work * each_row + count * each_cell)
 
-    counts = [
-        count for count in (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384) if 400 * count < len(pool)
-    ]
-    count = min(counts, key=seconds, default=0)
-    return count, count > 0 and seconds(count) <= work * row_seconds(rank, width)
+def _escape(misfits: Array, effort: Effort) -> float:
+    """On a flat spectrum every row has a large misfit, and only the unusual ones are worth holding."""
+    return max(effort.escape, min(0.9, float(np.quantile(misfits, 0.995))))
 
 
 def _first_centres(
-    cells: Cells, pool: Pool, importance: Array, effort: Effort, work: float, rng: np.random.Generator
+    cells: Cells, pool: Pool, importance: Array, effort: Effort, share: float, rng: np.random.Generator
 ) -> Array:
     """Centres for a model that has none, if they will save more time than they cost."""
-    rank, width = len(cells.shared), cells.centres.shape[1]
-    count, pays = _cell_count(cells, pool, work)
-    if not pays:
+    count = effort.cell_count(len(pool) // _ROWS_EACH, share)
+    if not count:
         return cells.centres
     centres = cluster(pool.rows.points, importance, count, rng)
     # Cells only pay if a small basis fits one. On a flat spectrum none does, so try a few.
     some = pool.rekeyed(rng).draw(1500 * count, importance)
-    trial = replace(cells, centres=centres)
-    most = 2 * _local_rank(rank, count)
+    labels = replace(cells, centres=centres).route(some.rows.points, True)[0]
+    most = 4 * effort.largest_local_rank(count) // 3
     misfits = []
-    for _, index in sorted(members(trial.route(some.rows.points, True)[0]), key=lambda group: len(group[1]))[
-        -3:
-    ]:
-        known, unseen = some[index[::2]], some[index[1::2]]
-        basis = Basis.empty(cells.shared.kernel, width)
-        basis = _fitted(basis, known, known.rows.weights, 4 * effort.local, most, most // 2, rng)[0]
-        unseen = unseen[np.arange(min(len(unseen), 200))]
-        misfits.append(
-            basis.residual(unseen.rows.points, basis.features(unseen.rows.points)) / unseen.variance
-        )
+    for _, index in sorted(members(labels), key=lambda group: len(group[1]))[-3:]:
+        known, unseen = some[index[::2]], some[index[1::2][:200]]
+        basis = Basis.empty(cells.shared.kernel, effort.width)
+        basis = _fitted(basis, known, known.rows.weights, 4 * effort.local_misfit, most, most // 2, rng)[0]
+        misfits.append(_misfits(basis, unseen))
     return centres if np.median(np.concatenate(misfits)) < effort.escape else cells.centres

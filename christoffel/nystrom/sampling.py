@@ -6,18 +6,18 @@ in proportion to their score, and the next model is fitted on them.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from christoffel.arrays import Array
-from christoffel.basis import Basis
 from christoffel.kernels import Kernel
-from christoffel.nystrom.cells import Cells
+from christoffel.nystrom.cells import Cells, cluster, members
 from christoffel.nystrom.posterior import Posterior
 from christoffel.nystrom.solve import solve
 from christoffel.rows import Reservoir, Rows
-from christoffel.threads import spread
+from christoffel.threads import each, spread
 
 GROWTH = 8
 _FIRST_LEVEL = 400
@@ -76,18 +76,38 @@ def scored_pool(kernel: Kernel, sample: Rows, strength: float, most: int, rng: n
     return Pool(sample, variances(model, sample.points), strength)
 
 
-def rough_model(kernel: Kernel, pool: Pool, most: int, rng: np.random.Generator) -> Posterior:
-    """A model within a small factor of the truth, from a draw of the pool by leverage."""
+def rough_model(
+    kernel: Kernel, pool: Pool, most: int, rng: np.random.Generator, cell_leverage: float | None = None
+) -> Posterior:
+    """A model within a small factor of the truth, from a draw of the pool by leverage.
+
+    With ``cell_leverage``, it is made of separate cells that each hold about so much. That is far quicker,
+    and overstates the variance near their borders.
+    """
+    width = pool.rows.points.shape[1]
     # One row cannot tell more than one dimension, however many it stands for.
     dimension = float(np.minimum(pool.leverages, 1).sum())
-    rank = min(most, int(1.5 * dimension) + 48)
-    kept = pool.draw(6 * rank + 200)
-    importance = kept.rows.weights * pool.strength / (1 + kept.leverages)
-    points = kept.rows.points
-    basis = Basis.empty(kernel, points.shape[1]).extended(points, importance, 0, rank, rng)[0]
-    single = basis.single_error() < 0.02 * np.quantile(kept.variance, 0.02) if len(kept) else False
-    cells = Cells((basis,), np.empty((0, points.shape[1])), np.array([single]), 1.0)
-    return solve(cells, [basis.gram(points, kept.rows.weights)], pool.strength)
+    if cell_leverage is None:
+        cell_leverage = 100 if width <= 4 and dimension > 300 else math.inf
+    count = min(int(dimension / cell_leverage), 256)
+    kept = pool.draw(6 * min(most * max(count, 1), int(1.5 * dimension) + 48 * max(count, 1)) + 200)
+    cells = Cells.empty(kernel, width)
+    if count > 1:
+        cells = cells.with_centres(cluster(kept.rows.points, np.minimum(kept.leverages, 1), count, rng))
+    bases, single, sums = list(cells.bases), cells.single.copy(), [np.empty((0, 0))] * len(cells.bases)
+
+    def fit_cell(job: tuple[tuple[int, Array], np.random.Generator]) -> None:
+        (cell, index), own_rng = job
+        part = kept[index]
+        rank = min(most, int(1.5 * dimension * len(part) / len(kept)) + (48 if count < 2 else 24))
+        importance = part.rows.weights * pool.strength / (1 + part.leverages)
+        bases[cell] = basis = bases[cell].extended(part.rows.points, importance, 0, rank, own_rng)[0]
+        single[cell] = basis.single_error() < 0.02 * np.quantile(part.variance, 0.02)
+        sums[cell] = basis.gram(part.rows.points, part.rows.weights)
+
+    groups = list(members(cells.route(kept.rows.points)[0]))
+    each(fit_cell, list(zip(groups, rng.spawn(len(groups)), strict=True)))
+    return solve(replace(cells, bases=tuple(bases), single=single), sums, pool.strength)
 
 
 def variances(model: Posterior, points: Array) -> Array:

@@ -1,9 +1,9 @@
 """The CPUs and memory that this process is really allowed, by affinity and cgroups."""
 
+from christoffel.request import MEMORY
 from christoffel_pipeline.settings import Settings
 
 _WORKER_BYTES = 2**30
-_SOLVER_BYTES = 8 * 2**30
 
 
 def local_workers(settings: Settings) -> int:
@@ -15,7 +15,7 @@ def local_workers(settings: Settings) -> int:
 
 def solver_memory(settings: Settings) -> int:
     """The budget for landmarks. A quarter of a process's limit is left for Python, its libraries and a chunk."""
-    return 3 * settings.memory_limit // 4 if settings.memory_limit else min(_memory() // 2, _SOLVER_BYTES)
+    return 3 * settings.memory_limit // 4 if settings.memory_limit else min(_memory() // 2, MEMORY)
 
 
 def _memory() -> int:

@@ -105,11 +105,10 @@ class Execution:
                 shared, runner.reading, self.store.root, runner.grid, job.command, census.survey.weight
             )
             digest = scored(runner, scoring)
-        return self._commit(runner, census, model, shared.get(), digest)
+        return self._commit(runner, census, model, digest)
 
-    def _commit(
-        self, runner: Runner, census: Census | None, model: bytes, fitted: Any, digest: Digest
-    ) -> Result:
+    def _commit(self, runner: Runner, census: Census | None, model: bytes, digest: Digest) -> Result:
+        fitted = unpack(model)
         for file in self.job.source.files:  # an input may have changed after its last read
             for member in file.members or (file,):
                 member.check()

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from christoffel import InputError
-from christoffel.nystrom.growth import Effort, row_seconds
+from christoffel.nystrom.costs import Effort
 from christoffel.nystrom.sampling import scored_pool
 from christoffel.request import RIDGE, with_lengthscale
 from christoffel.rows import Rows
@@ -39,19 +39,19 @@ def forecast(job: Job) -> dict[str, Any]:
         dimension = _dimension(job, table, reading)
     rows, layout, workers = table.rows, reading.layout, local_workers(settings)
     grid, fitting = job.grid(rows, layout.width), job.command != "apply"
-    rank = min(rows, Effort.first(settings.tolerance, dimension).rank)
+    largest = replace(request_of(settings), memory=solver_memory(settings)).largest_rank
+    effort = Effort.first(settings.tolerance, dimension, layout.width, rows, largest)
+    # Wide tables tend to have a flat spectrum, where cells do not help, and narrow ones need few landmarks.
+    share = 0.5 if layout.width <= 2 and dimension < 100 else 1.0
+    cells = 0 if layout.width > 100 else effort.cell_count(min(rows, 2**17) // 400, share)
+    rank = min(rows, int(share * effort.rank(cells)))
     passes = ["survey", *["gram"] * fitting, "score"]
     if fitting and settings.target and settings.solver != "direct":
         passes[-1:-1] = ["shuffle", "learn"]
-    # Cells have about an eighth of the rank, except in wide tables, whose spectrum tends to be flat.
-    local = rank if layout.width > 100 else rank / 8
     models = 1 + settings.density
     each_row = len(passes) * 1e-8 * (3 + layout.width) + (4e-5 if fitting else 5e-6) * bool(settings.target)
-    seconds = (
-        models * (fitting * 1.5e-9 * rank**3 + rows * 1.5 * row_seconds(local, layout.width))
-        + rows * each_row
-    )
-    model_bytes = models * 32 * rank**2
+    seconds = models * (1e-9 * rank**3 + effort.seconds(cells, share)) + rows * each_row
+    model_bytes = models * 24 * (rank**2 + (cells and cells * effort.local_rank(cells, share) ** 2))
     worker_bytes = _PROCESS_BYTES + 2 * model_bytes + grid.chunk_rows * (24 * layout.width + 200)
     arrays = 3 + bool(layout.id) + len(layout.targets) + settings.density + settings.log_concave
     return {

@@ -105,7 +105,7 @@ class Runner:
             self.engine.map(
                 "merge", functools.partial(_branch, shared), list(zip(names, groups, strict=True))
             )
-        return _merge(shared, names)
+        return _merge(self.work, passes, names)
 
     def stage(self, name: str) -> contextlib.AbstractContextManager[Any]:
         return self.engine.progress.stage(name)
@@ -128,8 +128,8 @@ def _leaf(shared: Shared, summarise: Callable[[Any, Block], Any], size: int, ite
 def _branch(shared: Shared, item: tuple[str, list[str]]) -> None:
     name, children = item
     if shared.work.find(name) is None:
-        shared.work.save(name, _merge(shared, children))
+        shared.work.save(name, _merge(shared.work, shared.get()[1], children))
 
 
-def _merge(shared: Shared, names: Sequence[str]) -> list[Any]:
-    return list(functools.reduce(functools.partial(merged, shared.get()[1]), map(shared.work.load, names)))
+def _merge(work: Work, passes: Sequence[Any], names: Sequence[str]) -> list[Any]:
+    return list(functools.reduce(functools.partial(merged, passes), map(work.load, names)))

@@ -57,11 +57,7 @@ class Work:
 
     def share(self, name: str, data: bytes) -> Shared:
         """A handle on a saved checkpoint, given its bytes."""
-        shared = Shared(self, name, data[-4:])
-        with _loading:
-            _cached.clear()
-            _cached[shared.key] = unpack(data)
-        return shared
+        return Shared(self, name, data[-4:])
 
 
 @dataclass(frozen=True, repr=False)
