@@ -1,4 +1,4 @@
-"""Accuracy and speed of the regression, beside scikit-learn in the same run, on one BLAS thread.
+"""Accuracy and speed of the regression, beside scikit-learn in the same run.
 
 python benchmarks/regression.py --rows 2000000 --landmarks 1000
 python benchmarks/regression.py data/diamonds.csv.gz --target price
@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import RidgeCV, SGDRegressor
-from threadpoolctl import threadpool_limits
 
 from christoffel.arrays import Array
 from christoffel.estimators.regressor import OnlineKernelRegressor
@@ -80,11 +79,11 @@ def main() -> None:
     peers = {"Nystroem + SGDRegressor": peer_sgd}
     if len(train) <= 60_000:  # it holds every row's features
         peers["Nystroem + RidgeCV"] = peer_ridge
-    print(f"{len(train):,} rows; CPU time includes each method's set-up")
-    print(f"{'method':24} {'landmarks':>9} {'test RMSE':>10} {'rows/CPU s':>11} {'speed ratio':>12}")
+    print(f"{len(train):,} rows; time includes each method's set-up")
+    print(f"{'method':24} {'landmarks':>9} {'test RMSE':>10} {'rows/s':>11} {'speed ratio':>12}")
     first = 0.0
     for name in options.solvers if options.no_peers else [*peers, *options.solvers]:
-        began, landmarks = time.process_time(), options.landmarks or 1000
+        began, landmarks = time.perf_counter(), options.landmarks or 1000
         if name in peers:
             predict = peers[name](x[train], y[train], landmarks)
         else:
@@ -94,12 +93,11 @@ def main() -> None:
             model.fit(x[train], y[train])
             model.predict(x[:1])  # the direct solver solves at its first use
             predict, landmarks = model.predict, model.n_landmarks_
-        rate = len(train) / (time.process_time() - began)
+        rate = len(train) / (time.perf_counter() - began)
         first = first or rate
         rmse = np.sqrt(np.mean((predict(x[test]) - y[test]) ** 2))
         print(f"{name:24} {landmarks:9} {rmse:10.4f} {rate:11,.0f} {rate / first:12.2f}", flush=True)
 
 
 if __name__ == "__main__":
-    with threadpool_limits(1):
-        main()
+    main()

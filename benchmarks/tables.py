@@ -1,11 +1,10 @@
-"""Generated tables, and exact scores to judge by."""
+"""Generated tables."""
 
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from scipy.linalg import cholesky, solve_triangular
 
 FILE_ROWS = 500_000
 
@@ -51,13 +50,3 @@ def write(folder, make, rows, width):
         points = make(min(step, rows - start), width, index)
         pq.write_table(arrow(points), Path(folder, f"{index}.parquet"), use_dictionary=False)
     return folder
-
-
-def exact_christoffel(points, kernel, ridge):
-    """By a dense solve. Repeating every row equally often leaves these values unchanged."""
-    matrix = kernel(points, points)
-    matrix.flat[:: len(points) + 1] += len(points) * ridge
-    inverse = solve_triangular(
-        cholesky(matrix, lower=True), np.eye(len(points)), lower=True, overwrite_b=True
-    )
-    return 1 / (len(points) * (1 - len(points) * ridge * (inverse**2).sum(axis=0)))

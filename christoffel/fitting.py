@@ -157,7 +157,7 @@ class Fit:
         """Grow the cells until they pass. None if the rank passes ``dense_rank``, where dense is quicker."""
         request, earlier, rng = self.request, self.earlier, self._rng(2)
         tolerance, width = request.tolerance, pool.rows.points.shape[1]
-        dimension = float(np.minimum(pool.leverages, 1).sum())
+        dimension = pool.dimension
         effort = Effort.first(tolerance, dimension, width, self.survey.rows, request.largest_rank)
         if dense_rank is not None and effort.rank() >= min(dense_rank, request.largest_rank):
             return None

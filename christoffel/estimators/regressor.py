@@ -17,6 +17,7 @@ from christoffel.arrays import Array, as_weights
 from christoffel.errors import InputError
 from christoffel.kernels import Kernel
 from christoffel.rows import Rows, random_keys
+from christoffel.threads import spread
 
 _BATCH_ROWS = 4096
 _SAMPLE_VALUES = 2**22
@@ -176,22 +177,20 @@ class OnlineKernelRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc
 
     def _learn(self, points: Array, targets: Array, weights: Array) -> None:
         design, fit = self.design_, self._fit
-        for index in regression.Shuffle(len(points), design.seed + self._seen, _BATCH_ROWS):
-            positions = self._seen + index
+        shuffle = regression.Shuffle(len(points), design.seed + self._seen, _BATCH_ROWS)
+
+        def prepared(batch: int) -> Any:
+            index = shuffle.positions(batch)
+            positions, own = self._seen + index, weights[index]
             keys = random_keys(design.seed, positions)
-            rows = Rows(
-                points[index].astype(np.float64),
-                weights[index],
-                weights[index],
-                positions,
-                keys,
-                targets[index],
-            )
+            rows = Rows(points[index].astype(np.float64), own, own, positions, keys, targets[index])
+            return (regression.summarise if design.solver == "direct" else regression.prepare)(design, rows)
+
+        for batch in (spread if len(shuffle) > 1 else map)(prepared, range(len(shuffle))):
             if isinstance(fit, regression.State):
-                fit = regression.learn(fit, regression.prepare(design, rows))
+                fit = regression.learn(fit, batch)
             else:
-                sums = regression.summarise(design, rows)
-                fit = sums if fit is None else fit.merge(sums)
+                fit = batch if fit is None else fit.merge(batch)
         self._fit, self._seen = fit, self._seen + len(points)
         self._solution: list[regression.Solved] = []
 

@@ -46,7 +46,8 @@ class Pool:
 
     @property
     def dimension(self) -> float:
-        return float(self.leverages.sum())
+        """One row cannot tell more than one dimension, however rough its variance or many it stands for."""
+        return float(np.minimum(self.leverages, 1).sum())
 
     def draw(self, size: int, importance: Array | None = None) -> Pool:
         """At most ``size`` rows, by leverage unless another importance is given."""
@@ -85,8 +86,7 @@ def rough_model(
     and overstates the variance near their borders.
     """
     width = pool.rows.points.shape[1]
-    # One row cannot tell more than one dimension, however many it stands for.
-    dimension = float(np.minimum(pool.leverages, 1).sum())
+    dimension = pool.dimension
     if cell_leverage is None:
         cell_leverage = 100 if width <= 4 and dimension > 300 else math.inf
     count = min(int(dimension / cell_leverage), 256)

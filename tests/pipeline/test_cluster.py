@@ -84,9 +84,15 @@ def hosts():
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
-    run = ["run", write(folder / "events/0.parquet", blobs(120_000)), "--chunk-rows", 1000, "-o"]
+    points = blobs(120_000)
+    run = ["run", write(folder / "events/0.parquet", points, y=np.sin(points[:, 0])), "--chunk-rows", 1000]
+    run += ["--target", "y", "--regression-landmarks", 16, "--regression-lengthscale", 1, "-o"]
     summary(*run, folder / "local")
-    return run, stored(folder / "local")
+    return run, scores(folder / "local")
+
+
+def scores(store):
+    return [stored(store), stored(store, "prediction")]
 
 
 def free_port():
@@ -137,7 +143,7 @@ def test_three_workers_with_tls_and_one_killed(tmp_path, launch, job, request, a
     os.killpg(workers[0].pid, signal.SIGKILL)
     assert client.wait(120) == 0, client.stderr.read()
     assert cp.open(tmp_path / "out").workers == 2
-    np.testing.assert_allclose(stored(tmp_path / "out"), job[1], rtol=1e-9)
+    np.testing.assert_allclose(scores(tmp_path / "out"), job[1], rtol=1e-9)
     if not apart:
         assert "--tls-cert" in refusal(*job[0], tmp_path / "keyless", *flags)
 
@@ -160,7 +166,7 @@ def test_no_workers_then_a_stranger_then_a_late_one(tmp_path, launch, job):
 
     worker(launch, address, "sh", "-c", 'sleep 1; exec "$@"', "sh")
     summary(*run)
-    np.testing.assert_allclose(stored(tmp_path / "out"), job[1], rtol=1e-9)
+    np.testing.assert_allclose(scores(tmp_path / "out"), job[1], rtol=1e-9)
 
 
 @needs_namespaces

@@ -57,7 +57,8 @@ def test_samples_have_the_size_asked_and_unbiased_sums(tmp_path, scored):
         assert drawn["row"].nunique() == 500
         sums.append(drawn["weight"] @ np.cos(drawn["a"]))
     assert abs(np.mean(sums) - np.nansum(weights * np.cos(points[:, 0]))) < 3.5 * np.std(sums) / 40**0.5
-    assert drawn["leverage"].mean() > 3 * np.nanmean(result.leverage[:])
+    leverage = result.leverage[:]
+    assert drawn["leverage"].mean() == pytest.approx(np.nansum(leverage**2) / np.nansum(leverage), rel=0.25)
     np.testing.assert_array_equal(drawn["input_row"], drawn["row"])
     summary("sample", result.store.name, "--size", 500, "--seed", 39, "-o", tmp_path / "subset.parquet")
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "subset.parquet"), drawn)

@@ -29,6 +29,7 @@ class Engine(contextlib.ExitStack):
         super().__init__()
         self.progress = progress
         self.cluster: Cluster | None = None
+        self._own = False
 
     @property
     def remote(self) -> bool:
@@ -40,6 +41,7 @@ class Engine(contextlib.ExitStack):
         with self.progress.stage("cluster"):
             if client is None:
                 client = self.enter_context(connected(settings))
+                self._own = client.cluster is not None
             from christoffel_pipeline.engine.cluster import Cluster
 
             self.cluster = Cluster(client, needs, settings.worker_timeout)
@@ -56,7 +58,8 @@ class Engine(contextlib.ExitStack):
     ) -> Generator[Any, None, None]:
         """Results in the order of the items. If they are ``large``, only a few wait at a time."""
         with self.progress.stage(stage, total) as advance:
-            if self.cluster is not None:
+            # Sending large results from a worker on this machine costs more than threads lose to the GIL.
+            if self.cluster is not None and not (large and self._own):
                 results = self.cluster.stream(stage, function, items, large)
             else:
                 results = spread(lambda item: patiently(lambda: function(item)), items)

@@ -87,6 +87,4 @@ def _dimension(job: Job, table: Table, reading: Reading) -> float:
     replace(reading, scaling=scaling).scale(sample.points)
     kernel = with_lengthscale(request_of(job.settings).kernel, sample)
     strength = 1 / ((job.settings.ridge or RIDGE) * sample.weights.sum())
-    return float(
-        np.minimum(scored_pool(kernel, sample, strength, 2000, np.random.default_rng(0)).leverages, 1).sum()
-    )
+    return scored_pool(kernel, sample, strength, 2000, np.random.default_rng(0)).dimension
