@@ -20,7 +20,7 @@ def timed(call, *arguments, **options):
 
 
 def command(*arguments, watch=False):
-    """The command's summary, with its ``wall`` seconds and, if asked, the ``peak`` resident bytes of all its processes."""
+    """The summary, with the ``wall`` seconds and, if asked, the ``peak`` resident bytes of all processes."""
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     words = [sys.executable, "-m", "christoffel_pipeline", *map(str, arguments), "--json"]
     if arguments[0] in ("run", "apply", "update"):

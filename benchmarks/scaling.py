@@ -17,9 +17,7 @@ parser.add_argument("--columns", type=int, default=2)
 parser.add_argument("--workers", type=int, nargs="+", default=[2])
 options, more = parser.parse_known_args()
 
-print(
-    "| Rows | Workers | Seconds | Peak GiB | Dimension | Estimated p99 | Stages |\n|---|---|---|---|---|---|---|"
-)
+print("| Rows | Workers | Seconds | Peak GiB | Dimension | Estimated p99 | Stages |\n" + "|---" * 7 + "|")
 for rows in options.rows:
     with tempfile.TemporaryDirectory() as folder:
         table = tables.write(Path(folder, "table"), tables.clusters, rows, options.columns)

@@ -48,7 +48,9 @@ def main():
     probes = np.concatenate([np.argsort(truth)[:500], rng.permutation(len(points))[:8000]])
     print(f"{rows:,} rows x {points.shape[1]}, effective dimension {np.mean(1 / truth):.0f}")
     print(
-        "| Method | Setting | Seconds | Median error | 99th percentile | 500 rarest, median |\n|---|---|---|---|---|---|"
+        "| Method | Setting | Seconds | Median error | 99th percentile | 500 rarest, median |\n"
+        + "|---" * 6
+        + "|"
     )
     results = {}
 
@@ -56,10 +58,8 @@ def main():
         errors = np.abs(values / truth[probes] - 1)
         median, p99 = np.quantile(errors[500:], [0.5, 0.99])
         results.setdefault(method, []).append((seconds, median, p99, setting))
-        print(
-            f"| {method} | {setting} | {seconds:,.1f} | {median:.2%} | {p99:.1%} | {np.median(errors[:500]):.1%} |",
-            flush=True,
-        )
+        figures = f"{seconds:,.1f} | {median:.2%} | {p99:.1%} | {np.median(errors[:500]):.1%}"
+        print(f"| {method} | {setting} | {figures} |", flush=True)
 
     with tempfile.TemporaryDirectory() as folder:
         table, store = Path(folder, "table"), Path(folder, "out")

@@ -211,9 +211,7 @@ def main():
     )
     options = parser.parse_args()
     print(f"Matrix products run at {rate() / 1e9:.0f} GFLOP/s in single precision.\n")
-    print(
-        "| Work | Interface | Rows | Seconds | Peer | Its seconds | Speed ratio | Share of the multiply rate: Gram, score |"
-    )
+    print("| Work | Interface | Rows | Seconds | Peer | Its seconds | Speed ratio | Share: Gram, score |")
     print("|---" * 8 + "|")
     for part, rows in itertools.product((scoring, models), options.rows):
         if part.__name__ in options.only:

@@ -82,7 +82,7 @@ class Basis:
         return total
 
     def overlaps(self, others: Sequence[Basis], first: int = 0) -> list[Array]:
-        """Inner products of this orthonormal basis, from its ``first`` function on, with each of the others."""
+        """Inner products of this basis, from its ``first`` function on, with each of the others."""
         values = self.kernel_values(np.concatenate([other.landmarks for other in others]))
         features = self.whitener[first:] @ values if first else lower_product(self.whitener, values)
         parts = np.split(features, np.cumsum(list(map(len, others)))[:-1], axis=1)

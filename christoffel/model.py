@@ -55,7 +55,7 @@ class Scorer:
         """
         checked = as_points(points, self.landmarks.shape[1])
         values = np.empty(len(checked))
-        step = block_rows(*checked.shape, parts=1 if inside() else 4)
+        step = block_rows(len(checked), checked.shape[1], parts=1 if inside() else 4)
 
         def score(start: int) -> None:
             block = np.asarray(checked[start : start + step], np.float64)

@@ -36,7 +36,7 @@ def cpus() -> int:
 
 @contextlib.contextmanager
 def using(most: int | None = None) -> Iterator[None]:
-    """Leave all threading to `spread`, on at most so many CPUs. Results then do not depend on their number."""
+    """Leave all threading to `spread`, on at most so many CPUs. No result then depends on how many."""
     _allowed()
     token = _most.set(most or _most.get())
     try:

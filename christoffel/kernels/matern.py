@@ -27,7 +27,7 @@ def _half_integer(degree: int, squares: Array) -> Array:
     """exp(−u) times a polynomial of degree ν − 1/2."""
     u = np.sqrt(squares, out=squares)
     if not degree:
-        return np.exp(np.negative(u, out=u), out=u)  # type: ignore[no-any-return]
+        return np.exp(np.negative(u, out=u), out=u)
     terms = [2**j * math.comb(degree, j) / math.perm(2 * degree, j) for j in range(degree, 0, -1)]
     values: Array = u + 1 if degree == 1 else u * terms[0]
     for term in terms[1:]:

@@ -51,8 +51,9 @@ class Effort:
 
     @property
     def local_misfit(self) -> float:
-        """The same for a cell. Its rank is paid for by every row, so it rises more slowly."""
-        return 0.1 * self.tolerance / self.boost**0.7
+        """The same for a cell. Every row pays for its rank, but in few columns that rank is small."""
+        cheap = self.width <= 2 and self.dimension < 500
+        return self.tolerance * (0.06 / self.boost**2 if cheap else 0.1 / math.pow(self.boost, 0.7))
 
     @property
     def escape(self) -> float:

@@ -29,7 +29,7 @@ def grow(cells: Cells, pool: Pool, effort: Effort, rng: np.random.Generator) -> 
     importance = _importance(pool)
     # The rarest rows are poorly known in any one cell, so they depend most on the shared basis.
     rare = pool.rows.weights * (pool.variance / (pool.variance.max() or 1)) ** 3
-    wide = importance / importance.sum() + 0.2 * rare / (rare.sum() or 1)
+    wide = importance / importance.sum() + 0.4 * rare / (rare.sum() or 1)
     shared, share = cells.shared, 1.0
     if not len(cells.centres):
         # A first part of the shared basis shows whether the table needs fewer landmarks than most.

@@ -1,4 +1,4 @@
-"""Stages on standard error, as bars in a terminal and as plain lines elsewhere, and the time that each took."""
+"""Stages on standard error, as bars in a terminal and as plain lines elsewhere, and their times."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Progress:
 
     @contextlib.contextmanager
     def stage(self, name: str, total: int | None = None) -> Iterator[Callable[[], None]]:
-        """Yields a function to call after each of ``total`` steps. A stage's time leaves out those inside it."""
+        """Yields a function to call after each step. A stage's time leaves out the stages inside it."""
         began = last = time.monotonic()
         outer, self._nested, done = self._nested, 0.0, 0
         bar = None if self._bars is None else self._bars.add_task(name, total=total)

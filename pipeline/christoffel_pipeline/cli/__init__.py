@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import logging
 import os
 import signal
 import sys
@@ -32,6 +33,7 @@ def main(arguments: Sequence[str] | None = None, client: Any = None) -> int:
 
 
 def command() -> NoReturn:
+    logging.disable(logging.INFO)  # Dask tells of every connection that closes
     status = main()
     try:
         sys.stdout.flush()

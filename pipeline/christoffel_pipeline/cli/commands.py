@@ -87,7 +87,8 @@ def _info(result: cp.Result, verify: bool, print_config: bool) -> tuple[Any, str
         return data, repr(result), 0
     if damaged := result.verify():
         _complain(
-            f"{result.store.name} is damaged at {wording.listed(damaged)}. Restore it, or run its job again with --overwrite."
+            f"{result.store.name} is damaged at {wording.listed(damaged)}. "
+            "Restore it, or run its job again with --overwrite."
         )
     verdict = (
         f"Damaged or missing: {wording.listed(damaged)}"

@@ -81,7 +81,8 @@ def build() -> argparse.ArgumentParser:
 
 def _add_job(parser: argparse.ArgumentParser, command: str) -> None:
     parser.epilog = _STATUS
-    parser.usage = f"christoffel {command} {'STORE ' * (command != 'run')}INPUT... -o {'NEW' if command != 'run' else 'STORE'} [options]"
+    paths = "INPUT... -o STORE" if command == "run" else "STORE INPUT... -o NEW"
+    parser.usage = f"christoffel {command} {paths} [options]"
     if command != "run":
         parser.add_argument("store", nargs="?", metavar="STORE", help="the store that holds the model")
     parser.add_argument("inputs", nargs="*", metavar="INPUT", help="files, folders, globs or URLs")

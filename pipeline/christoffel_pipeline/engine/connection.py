@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
+import signal
 import sys
 import tempfile
 import time
@@ -103,19 +104,20 @@ def _local(settings: Settings) -> Iterator[Any]:
         ):
             try:
                 yield client
-            finally:
+            except BaseException:
                 # A busy worker would be given seconds to finish, and all that matters is in the store.
                 for nanny in cluster.workers.values():
                     nanny.status = type(nanny.status).closing_gracefully
                     with contextlib.suppress(AttributeError, TypeError, ProcessLookupError):
-                        os.kill(nanny.pid, 9)
+                        os.kill(nanny.pid, signal.SIGKILL)
+                raise
 
 
 @contextlib.contextmanager
 def _without_main() -> Iterator[None]:
     """A new process runs its parent's script again, unless it cannot find it. No task needs that script."""
     main = vars(sys.modules["__main__"])
-    hidden = {name: main.pop(name) for name in ("__file__", "__spec__") if name in main}
+    hidden: dict[str, Any] = {name: main.pop(name) for name in ("__file__", "__spec__") if name in main}
     main["__spec__"] = None
     try:
         yield

@@ -14,7 +14,7 @@ def local_workers(settings: Settings) -> int:
 
 
 def solver_memory(settings: Settings) -> int:
-    """The budget for landmarks. A quarter of a process's limit is left for Python, its libraries and a chunk."""
+    """The budget for landmarks. A quarter of a process's limit is left for Python and a chunk."""
     return 3 * settings.memory_limit // 4 if settings.memory_limit else min(_memory() // 2, MEMORY)
 
 

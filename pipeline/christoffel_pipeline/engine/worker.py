@@ -24,7 +24,7 @@ _checked: set[str] = set()
 
 
 class WorkerError(InputError):
-    """The cluster, or one of its workers, cannot take part in this run. The input and the work so far are sound."""
+    """The cluster, or a worker, cannot take part in this run. The input and the work so far are sound."""
 
 
 @functools.cache

@@ -81,7 +81,7 @@ def _csv(item: tuple[int, pa.Table]) -> pa.Buffer:
 
 
 def _inert(column: Any) -> Any:
-    """Values that CSV can hold. A quote before text that starts like a formula makes a spreadsheet show it."""
+    """Values that CSV can hold. A quote before a would-be formula makes a spreadsheet show it as text."""
     if pa.types.is_nested(column.type) or "binary" in str(column.type):
         return pa.array(
             [None if value is None else json.dumps(value, default=str) for value in column.to_pylist()],

@@ -82,7 +82,7 @@ def beside(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> pa.Table:
 
 def score_columns(result: Result, scores: Mapping[str, Array]) -> dict[str, pa.Array]:
     """Arrays of a store as table columns, with a column for each target, and nulls for skipped rows."""
-    columns = {}
+    columns: dict[str, pa.Array] = {}
     for name in sorted(scores, key=lambda name: (name != "row", name != "id")):
         values = scores[name]
         if values.ndim == 2:

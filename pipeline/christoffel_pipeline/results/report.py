@@ -82,7 +82,7 @@ def _map(result: Result, leverage: Axis) -> Chart:
     # A few far rows would squeeze the others into a corner, so they are drawn at the edge.
     low, high = np.quantile(plane, [0.005, 0.995], axis=0)
     plane = plane.clip(low - 0.25 * (high - low), high + 0.25 * (high - low))
-    note = f"{len(sample):,} rows, coloured by leverage as in the histogram. The rarest are ringed; far ones lie at the edge."
+    note = f"{len(sample):,} rows, coloured by leverage. The rarest are ringed, and far ones lie at the edge."
     chart = Chart("Map", note, Axis.around(labels[0], plane[:, 0]), Axis.around(labels[1], plane[:, 1]))
     across, up, shades = (
         chart.xs(plane[:, 0]),

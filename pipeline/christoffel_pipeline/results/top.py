@@ -24,7 +24,7 @@ _LEAST_SHARE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Explained:
-    """Some rows of a store: their results, their input values, and for each its main reasons with their shares."""
+    """Some rows of a store: their results, their input values, and their main reasons with shares."""
 
     scores: dict[str, pa.Array]
     values: dict[str, pa.Array]

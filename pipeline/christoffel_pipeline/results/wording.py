@@ -27,7 +27,8 @@ def facts(result: Result) -> list[tuple[str, str]]:
         for name in ("nu", "degree", "lengthscale", "ridge")
         if settings[name]
     ]
-    accuracy = f"{error['median']:.2%} median, {error['p99']:.1%} at the 99th percentile, from {summary['landmarks']:,} landmarks"
+    accuracy = f"{error['median']:.2%} median, {error['p99']:.1%} at the 99th percentile"
+    accuracy += f", from {summary['landmarks']:,} landmarks"
     lines += [
         ("Settings", f"{settings['kernel']} kernel, {', '.join(model)}, scale {settings['scale']}"),
         ("Effective dimension", f"{summary['effective_dimension']:,.1f}"),

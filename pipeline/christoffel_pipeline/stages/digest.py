@@ -24,7 +24,7 @@ class Rarest:
 
     def merge(self, other: Rarest) -> Rarest:
         both = [np.concatenate(pair) for pair in zip(vars(self).values(), vars(other).values(), strict=True)]
-        order = rarest_first(*both[:3], RAREST)
+        order = rarest_first(both[0], both[1], both[2], RAREST)
         return Rarest(*(values[order] for values in both))
 
 

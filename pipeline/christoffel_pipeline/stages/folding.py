@@ -30,8 +30,8 @@ def unseen(source: Source, folded: tuple[tuple[str, str], ...]) -> Source:
             seen.append(entry)
         elif name in names:
             raise InputError(
-                f"The input {name} was folded in before and has changed since, so its old rows could count twice. "
-                "Put only the new rows in a file with a new name, or fit afresh with `christoffel run`."
+                f"The input {name} was folded in before and has changed since, so its old rows could count "
+                "twice. Put only the new rows in a file with a new name, or fit afresh with `run`."
             )
     return source.without(seen)
 

@@ -122,7 +122,7 @@ class Job:
             raise InputError(f"{table.name} has no column {self.settings.id!r}. Check --id.")
         if self.command == "update" and self.parent.fitted.layout.weight != layout.weight:
             raise InputError(
-                f"{table.name} lacks the weight {self.parent.fitted.layout.weight!r}, which the old rows have. Add it."
+                f"{table.name} lacks the old rows' weight column {self.settings.weight!r}. Add it."
             )
         return layout
 

@@ -70,7 +70,8 @@ class Reading:
                     "or infinite. Fill it in, or use --missing drop or --missing impute."
                 )
             gaps = absent.sum(axis=1)
-            rows = rows[~(np.isnan(weights) if self.missing == "impute" else absent.any(axis=0))]
+            skipped = np.isnan(weights) if self.missing == "impute" else absent.any(axis=0)
+            rows = rows[np.flatnonzero(~skipped)]
         self.scale(rows.points)
         return Block(first, batch, rows, gaps)
 

@@ -51,7 +51,7 @@ class Grid:
 
 @dataclass
 class Runner:
-    """A `christoffel.passes.Runner`. It counts the chunks that it ``computed``, and those that it ``reused``."""
+    """A `christoffel.passes.Runner`. It counts the chunks that it ``computed`` or ``reused``."""
 
     engine: Engine
     work: Work

@@ -78,8 +78,8 @@ def _require_rows(census: Census, runner: Runner, fitting: bool) -> None:
         if census.skipped < rows:
             remedies.append("skip those rows with --missing drop")
         raise InputError(
-            f"{census.skipped:,} of {rows:,} rows ({census.skipped / rows:.0%}) have a missing or infinite value, "
-            f"in {', '.join(counts)}{', ...' * (len(order) > 8)}. You can {', or '.join(remedies)}."
+            f"{census.skipped:,} of {rows:,} rows ({census.skipped / rows:.0%}) have a missing or infinite "
+            f"value, in {', '.join(counts)}{', ...' * (len(order) > 8)}. You can {', or '.join(remedies)}."
         )
     if fitting and not census.survey.rows:
         raise InputError(

@@ -62,7 +62,7 @@ class Work:
 
 @dataclass(frozen=True, repr=False)
 class Shared:
-    """A value that many tasks need. It travels by path, so it outlives any worker, and loads once a process."""
+    """A value that many tasks need. It travels by path, so it outlives a worker. A process loads it once."""
 
     work: Work
     name: str
