@@ -72,7 +72,8 @@ class Basis:
         def part(start: int) -> Array:
             features = self.features(points[start : start + 1024], single)
             features *= np.sqrt(weights[start : start + 1024] / largest).astype(features.dtype)
-            return features @ features.T
+            product: Array = features @ features.T
+            return product
 
         largest = weights.max(initial=1e-300)
         total = np.zeros((len(self), len(self)))

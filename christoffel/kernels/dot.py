@@ -15,7 +15,8 @@ class Linear:
     """k(x, y) = x·y. Its leverage is the hat diagonal of ridge regression with no intercept."""
 
     def __call__(self, left: Array, right: Array, /) -> Array:
-        return np.asarray(left, np.float64) @ np.asarray(right, np.float64).T
+        products: Array = np.asarray(left, np.float64) @ np.asarray(right, np.float64).T
+        return products
 
     def diag(self, points: Array, /) -> Array:
         squares: Array = np.einsum("ij,ij->i", points, points, dtype=np.float64)

@@ -142,7 +142,8 @@ class Audit:
                 escaped[index] = residual > cells.misfit * self.measure.variance[index]
                 weights[escaped[index]] = 0
             weighted: Array = features * np.sqrt(weights)
-            return weighted @ weighted.T
+            gram: Array = weighted @ weighted.T
+            return gram
 
         sums = [NOTHING] * len(cells.bases)
         groups = list(members(cells.route(rows.points)[0])) if len(cells.centres) else []

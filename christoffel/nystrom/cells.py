@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -85,7 +86,7 @@ class Nearest:
         self._bears_single = bool((1e-5 * norms < gaps.min(axis=1)).all() and 1e-20 < norms.max() < 1e20)
 
     def __call__(self, points: Array, single: bool = False) -> tuple[Array, Array]:
-        dtype = np.float32 if single and self._bears_single else np.float64
+        dtype: Any = np.float32 if single and self._bears_single else np.float64
         right = self._right.astype(dtype, copy=False)
         width, count = right.shape
         labels, squares = np.empty(len(points), np.uint16), np.empty(len(points))

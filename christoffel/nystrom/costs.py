@@ -47,7 +47,7 @@ class Effort:
     @property
     def shared_misfit(self) -> float:
         """The mean misfit at which the shared basis is complete, if that comes before its rank."""
-        return 0.4 * self.tolerance / self.boost**2.5
+        return 0.4 * self.tolerance / math.pow(self.boost, 2.5)
 
     @property
     def local_misfit(self) -> float:

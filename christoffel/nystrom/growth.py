@@ -127,7 +127,10 @@ def _border_weights(cells: Cells, pool: Pool, groups: list[tuple[int, Array]]) -
 
 
 def _misfits(basis: Basis, pool: Pool) -> Array:
-    return basis.residual(pool.rows.points, basis.features(pool.rows.points)) / (pool.variance + 1e-300)
+    misfits: Array = basis.residual(pool.rows.points, basis.features(pool.rows.points)) / (
+        pool.variance + 1e-300
+    )
+    return misfits
 
 
 def _escape(misfits: Array, effort: Effort) -> float:

@@ -42,7 +42,8 @@ class Pool:
 
     @property
     def leverages(self) -> Array:
-        return self.strength * self.rows.weights * self.variance
+        leverages: Array = self.strength * self.rows.weights * self.variance
+        return leverages
 
     @property
     def dimension(self) -> float:

@@ -95,7 +95,8 @@ def _solve(cells: Cells, sums: Sequence[Array], strength: float, links: Links) -
             roots[cell] = root @ whitener(root.T @ missed @ root + np.eye(root.shape[1])).T
             columns.append(overlap @ roots[cell].astype(dtype))
         stacked: Array = np.concatenate(columns, axis=1)
-        return stacked @ stacked.T
+        product: Array = stacked @ stacked.T
+        return product
 
     precision = np.eye(len(cells.shared))
     known = len(sums[SHARED])

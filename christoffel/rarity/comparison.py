@@ -168,7 +168,8 @@ def _evidence(mass: Array, grain: Array, old_mass: Array, old_grain: Array) -> A
     """The log likelihood ratio for more new than old mass in a region, as two Poisson counts of grains."""
     pooled = (mass / grain + old_mass / old_grain) / (1 / grain + 1 / old_grain)
     ratio = mass / grain * np.log(mass / pooled) + old_mass / old_grain * np.log(old_mass / pooled + 1e-300)
-    return np.where(mass > old_mass, ratio, 0)
+    values: Array = np.where(mass > old_mass, ratio, 0)
+    return values
 
 
 def _shifts(rarity: Rarity, old: Rows, new: Rows, groups: Sequence[slice]) -> tuple[Array, Array]:

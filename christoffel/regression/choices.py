@@ -158,7 +158,7 @@ def design(
     if len(usable) > trial.rows:
         covariance = leverage_covariance(trial.span, trial.basis, usable, whitening, seed)
     factor, dimension = whiten(trial.basis, covariance, whitening)
-    initial, studied = head_start(trial, factor, drawn)
+    initial, studied = head_start(trial, factor, drawn, rows)
     factor = narrowed(trial.span, factor, rows.points, trial.floor)
     mean_weight = float(usable.weights.sum() / (usable.weights / usable.own).sum())
     figures = whitening, chosen, ridge is not None, dimension, trial.floor

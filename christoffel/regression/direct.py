@@ -135,7 +135,8 @@ def _penalty(design: Design) -> Array:
     split = len(design.span.trend)
     root = design.whitener.astype(np.float64)
     root[split:, split:] = lower_product(root[split:, split:], landmark_factor(design.span))
-    return root @ root.T
+    penalty: Array = root @ root.T
+    return penalty
 
 
 def _diagonalised(covariance: Array, penalty: Array) -> tuple[Array, Array]:

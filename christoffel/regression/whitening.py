@@ -63,4 +63,5 @@ def landmark_factor(span: Span) -> Array:
 def _covariance(span: Span, basis: Basis, rows: Rows) -> Array:
     features = orthonormal(span.trend, basis, span.stretch, rows.points)
     features *= np.sqrt(rows.weights / rows.weights.sum())
-    return features @ features.T
+    covariance: Array = features @ features.T
+    return covariance

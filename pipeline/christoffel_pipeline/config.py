@@ -37,6 +37,10 @@ def gathered(config: str | os.PathLike[str] | None, given: Mapping[str, Any]) ->
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot read the settings in {config}: {error}. Correct the file.") from error
         values = _checked({key.replace("-", "_"): value for key, value in saved.items()}, f" in {config}")
+        for key in values.keys() & PATHS:
+            paths = values[key] if key == "inputs" and isinstance(values[key], list) else [values[key]]
+            if not all(isinstance(path, str) for path in paths):
+                raise InputError(f"{key!r} in {config} must be a path in quotes, not {values[key]!r}.")
     fresh = _checked({key: value for key, value in given.items() if value is not None}, "")
     # A flag also overrides the file's settings that would contradict it.
     for rivals in (("ridge", "effective_dimension"), ("workers", "scheduler", "scheduler_file")):

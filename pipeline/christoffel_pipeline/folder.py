@@ -39,6 +39,8 @@ def filesystem(
     url: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None
 ) -> tuple[Any, str]:
     """The file system and path of a URL. Listings are never cached: another process may be writing."""
+    if "://" not in os.fspath(url):  # fsspec would read "a::b" as a chain of URLs
+        return LocalFileSystem(), os.path.abspath(os.path.expanduser(url))
     try:
         fs, path = fsspec.core.url_to_fs(
             os.fspath(url), **{**(storage_options or {}), "use_listings_cache": False}

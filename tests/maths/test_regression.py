@@ -76,8 +76,9 @@ def test_the_pass_starts_from_the_trial_whose_rows_do_not_measure_the_error(desi
     unseen = regression.prepare(design, replace(TRAIN, positions=TRAIN.positions[::-1])).unseen
     np.testing.assert_array_equal(np.flatnonzero(~unseen), np.sort(np.argsort(TRAIN.keys)[:4096]))
     assert np.isnan(regression.report(learned(regression.start(design), TRAIN[~unseen])).rmse[0])
-    for rows in (TRAIN[:300], replace(TRAIN, points=TRAIN.points.round(), targets=TRAIN.targets.round())):
-        assert not regression.design(rows, len(rows), lengthscale=1.0, landmarks=8).initial.any()
+    assert len(regression.design(TRAIN[:300], 300, lengthscale=1.0, landmarks=8).studied) == 180
+    repeats = replace(TRAIN, points=TRAIN.points.round(), targets=TRAIN.targets.round())
+    assert not regression.design(repeats, len(repeats), lengthscale=1.0, landmarks=8).initial.any()
 
 
 def test_one_pass_over_diamonds_sorted_by_price_is_near_the_direct_solver():

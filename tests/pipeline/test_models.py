@@ -138,3 +138,19 @@ def test_the_regression_carries_on_into_a_new_region(tmp_path, solver):
     assert risk(first, new) > 4 * 0.2**2
     assert max(risk(second, old), risk(second, new)) < 1.25 * 0.2**2
     assert second.regression["rows_learned"] == 24_000
+
+
+def test_a_small_table_is_learned_as_well_as_by_a_linear_model(tmp_path):
+    points = np.random.default_rng(0).normal(size=(600, 5))
+    result = cp.run(table_of(points[:300], y=2 * points[:300, 0]), tmp_path / "out", target="y", quiet=True)
+    assert np.std(result.score(points[300:])["prediction"] - 2 * points[300:, 0]) < 0.02
+
+
+def test_categories_do_not_depend_on_who_saved_them(tmp_path):
+    frame = pd.DataFrame({"a": blobs(300)[:, 0], "c": np.arange(300) % 3, "f": np.arange(300) % 2 == 0})
+    old = cp.run(frame, tmp_path / "old::one", categorical="c,f", quiet=True)
+    frame.assign(c=[7.0, *frame["c"][1:]]).to_csv(tmp_path / "new.csv", index=False)
+    (tmp_path / "job.toml").write_text(f'store = "{tmp_path / "old::one"}"')
+    facts = summary("apply", "--config", tmp_path / "job.toml", tmp_path / "new.csv", "-o", tmp_path / "new")
+    assert facts["unseen_categories"] == {"c": 1}
+    np.testing.assert_allclose(stored(tmp_path / "new")[1:], old.christoffel[1:], rtol=1e-7)

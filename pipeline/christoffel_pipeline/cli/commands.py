@@ -52,6 +52,12 @@ def _job(command: str, options: dict[str, Any], client: Any) -> int:
     from christoffel_pipeline.api import carry_out
 
     printing, config = options.pop("print_config"), options.pop("config")
+    if (
+        options.get("store")
+        and not options["inputs"]
+        and gathered(config, {}).keys() & {"store", "inputs"} == {"store"}
+    ):
+        options["inputs"] = [options.pop("store")]  # the file names the store, so the one path is the input
     values = gathered(config, options | {"inputs": options["inputs"] or None})
     if printing:
         resolved = vars(settings_of(values)) if command == "run" else {}

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -87,7 +88,7 @@ class Result:
             raise KeyError(f"{self.store.name} has no array {name!r}. It has {', '.join(self.arrays)}.")
         root = self.store.root
         place = (
-            root.path
+            Path(root.path)
             if root.local
             else zarr.storage.FsspecStore.from_mapper(root.fs.get_mapper(root.path), True)
         )

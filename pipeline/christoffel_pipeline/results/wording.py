@@ -137,6 +137,8 @@ def _rows(summary: Mapping[str, Any]) -> str:
     if gaps := summary.get("missing"):
         counts = listed([f"{name} ({count:,})" for name, count in gaps.items()])
         text += f", of which {summary['rows_skipped']:,} skipped; values missing in {counts}"
+    if novel := summary.get("unseen_categories"):
+        text += f"; unseen categories in {listed([f'{name} ({count:,})' for name, count in novel.items()])}"
     if summary.get("command", "run") != "run":
         text += f"; the model has {summary['rows_fitted']:,}"
     if repeats := summary.get("inputs_seen_before"):

@@ -22,12 +22,14 @@ class Block:
     ----------
     rows : those that are not skipped.
     gaps : how many rows lack a value, for each of ``Reading.counted``.
+    unseen : how many hold a category that the model does not know, for each used column.
     """
 
     first: int
     batch: pa.Table
     rows: Rows
     gaps: Array
+    unseen: Array
 
     def spread_out(self, values: Array) -> Array:
         """Values of ``rows``, in their places among the chunk's rows. A skipped row holds NaN."""
@@ -72,8 +74,12 @@ class Reading:
             gaps = absent.sum(axis=1)
             skipped = np.isnan(weights) if self.missing == "impute" else absent.any(axis=0)
             rows = rows[np.flatnonzero(~skipped)]
+        unseen = [
+            np.count_nonzero(points[:, group.columns].sum(axis=1) == 0) if group.categories else 0
+            for group in layout.groups
+        ]
         self.scale(rows.points)
-        return Block(first, batch, rows, gaps)
+        return Block(first, batch, rows, gaps, np.array(unseen))
 
     def scale(self, points: Array) -> Array:
         """Impute and scale, in place."""

@@ -21,6 +21,7 @@ def summarised(
 ) -> dict[str, Any]:
     model, reading = fitted.model, runner.reading
     gaps = zip(reading.counted, census.gaps, strict=True) if census else ()
+    novel = zip(reading.layout.used, census.unseen, strict=True) if census else ()
     dimension = digest.leverage
     if job.parent:
         refitted = census and job.command == "update"
@@ -31,6 +32,7 @@ def summarised(
         "rows_skipped": census.skipped if census else 0,
         "rows_fitted": round(model.rows),
         "missing": {name: count for name, count in gaps if count},
+        "unseen_categories": {name: count for name, count in novel if count},
         "inputs": len(job.source.entries),
         "inputs_seen_before": job.repeats,
         "columns": reading.layout.used,

@@ -19,11 +19,12 @@ _MOST_SKIPPED = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Census:
-    """The survey of the fit, with the rows that were skipped and each column's gaps."""
+    """The survey of the fit, with the rows that were skipped and each column's gaps and unseen labels."""
 
     survey: Survey
     skipped: int
     gaps: Array
+    unseen: Array
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,13 @@ class CensusPass:
 
     def summarise(self, block: Block) -> Census:
         skipped = len(block.batch) - len(block.rows)
-        return Census(self.sampling.summarise(block.rows.positive()), skipped, block.gaps)
+        return Census(self.sampling.summarise(block.rows.positive()), skipped, block.gaps, block.unseen)
 
     def merge(self, left: Census, right: Census) -> Census:
         survey = self.sampling.merge(left.survey, right.survey)
-        return Census(survey, left.skipped + right.skipped, left.gaps + right.gaps)
+        return Census(
+            survey, left.skipped + right.skipped, left.gaps + right.gaps, left.unseen + right.unseen
+        )
 
 
 def surveyed(runner: Runner, method: str, fitting: bool) -> Census:

@@ -64,9 +64,17 @@ def as_labels(column: pa.ChunkedArray) -> pa.Array:
     return array.cast(pa.string())
 
 
+def as_categories(column: pa.ChunkedArray) -> pa.Array:
+    """Labels that do not depend on who saved them: pandas writes 1 as 1.0 beside a gap, and true as True."""
+    labels = pc.replace_substring_regex(pc.utf8_trim_whitespace(as_labels(column)), r"^(-?\d+)\.0+$", r"\1")
+    return pc.if_else(
+        pc.match_substring_regex(labels, "^(True|TRUE|False|FALSE)$"), pc.ascii_lower(labels), labels
+    )
+
+
 def write_categories(column: pa.ChunkedArray, out: Array, categories: Sequence[str]) -> None:
     """One-hot. A category that is not among the known ones is all zeros."""
-    labels = as_labels(column)
+    labels = as_categories(column)
     codes = pc.index_in(labels, from_strings(categories))
     known = np.flatnonzero(flags(codes.is_valid()))
     out[:] = 0.0

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from christoffel.errors import InputError
 from christoffel_pipeline.tables import limits
 from christoffel_pipeline.tables.buffers import is_list, is_number, is_text, shown, view, whole
-from christoffel_pipeline.tables.encoding import as_labels
+from christoffel_pipeline.tables.encoding import as_categories
 from christoffel_pipeline.tables.spelling import NUMBER_LIKE
 from christoffel_pipeline.tables.table import Runner, Span, Table
 
@@ -40,6 +40,8 @@ def require_known(table: Table, names: Sequence[str], flag: str) -> None:
             if near
             else f"The columns are {listed(table.schema.names, 20)}."
         )
+        if near and "," in near[0]:
+            hint += " Put a name that holds a comma in double quotes, inside the shell's quotes."
         raise InputError(f"There is no column {name!r} for {flag}. {hint}")
 
 
@@ -97,7 +99,7 @@ def _numbers_as_text(table: Table, names: list[str]) -> list[str]:
     if not names:
         return []
     head = next(table.span(0, 256).batches(names, 256))
-    counts = {name: whole(pc.match_substring_regex(as_labels(head[name]), NUMBER_LIKE)) for name in names}
+    counts = {name: whole(pc.match_substring_regex(as_categories(head[name]), NUMBER_LIKE)) for name in names}
     return [name for name, matches in counts.items() if matches.true_count > matches.false_count]
 
 
@@ -134,7 +136,7 @@ def _distinct(names: tuple[str, ...], span: Span) -> dict[str, set[str]]:
     for batch in span.batches(names, 65_536):
         for name in names:
             try:
-                found[name].update(pc.unique(as_labels(batch[name])).drop_null().to_pylist())
+                found[name].update(pc.unique(as_categories(batch[name])).drop_null().to_pylist())
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
                 raise InputError(
                     f"Column {name!r} holds {batch[name].type}, not labels. Remove it from --categorical."
