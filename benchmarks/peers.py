@@ -36,8 +36,11 @@ def with_bless(points, kernel, ridge, rows, oversampling=5, scored=None):
 def with_nystroem(points, kernel, ridge, rows, landmarks, scored):
     """scikit-learn's uniform landmarks, then the hat diagonal. It takes two passes, like ours."""
     chosen = points[np.random.default_rng(0).permutation(len(points))[:landmarks]]
-    mapping, fitting = timed(Nystroem("precomputed", n_components=landmarks).fit, kernel(chosen, chosen))
-    chosen = chosen[mapping.component_indices_]
+    # Nystroem shuffles only the rows of a precomputed matrix, so its columns are given in that order.
+    order = np.random.RandomState(0).permutation(landmarks)
+    mapping = Nystroem("precomputed", n_components=landmarks, random_state=0)
+    fitting, chosen = timed(mapping.fit, kernel(chosen, chosen[order]))[1], chosen[order]
+    assert np.array_equal(mapping.component_indices_, order)
 
     def features(block):
         return kernel(block, chosen) @ mapping.normalization_.T

@@ -24,7 +24,7 @@ from measure import command, flags
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("table", nargs="?", help="Parquet or CSV; by default, generated clusters")
-    parser.add_argument("--rows", type=int, default=3_000_000)
+    parser.add_argument("--rows", type=int, default=2_000_000)
     parser.add_argument("--distinct", type=int, default=60_000)
     parser.add_argument("--columns", type=int, default=10, help="of a generated table")
     parser.add_argument(
@@ -33,9 +33,9 @@ def main():
     parser.add_argument("--nu", type=float, default=2.5)
     parser.add_argument("--lengthscale", type=float, help="by default, from the data")
     parser.add_argument("--ridge", type=float, default=3e-4)
-    parser.add_argument("--tolerances", type=float, nargs="*", default=[0.15, 0.05, 0.025])
-    parser.add_argument("--oversampling", type=int, nargs="*", default=[2, 5, 15])
-    parser.add_argument("--landmarks", type=int, nargs="*", default=[300, 1000, 3000])
+    parser.add_argument("--tolerances", type=float, nargs="*", default=[0.2, 0.1, 0.05])
+    parser.add_argument("--oversampling", type=int, nargs="*", default=[2, 5, 12])
+    parser.add_argument("--landmarks", type=int, nargs="*", default=[300, 1000, 2500])
     parser.add_argument("--reference-rank", type=int, default=3000)
     parser.add_argument("--plot", help="a PNG file to write")
     options = parser.parse_args()

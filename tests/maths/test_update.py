@@ -56,7 +56,8 @@ STREAMS = {
 @pytest.mark.parametrize("nu", [2.5, pytest.param(0.5, marks=slow)])
 def test_an_update_matches_a_fit_on_all_rows(name: str, nu: float) -> None:
     first, *batches = STREAMS[name]
-    model, weights = cf.fit(POINTS[first], cf.Matern(nu, 1.5), 2e-4), np.bincount(first, minlength=700)
+    ridge = 2e-4 if nu > 1 else 2e-3  # at the smaller ridge, a rough kernel on so few rows is solved exactly
+    model, weights = cf.fit(POINTS[first], cf.Matern(nu, 1.5), ridge), np.bincount(first, minlength=700)
     for batch in batches:
         model, weights = cf.update(model, POINTS[batch]), weights + np.bincount(batch, minlength=700)
         assert model.sums
