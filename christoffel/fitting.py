@@ -193,6 +193,15 @@ class Fit:
                 continue
             if not unchanged:
                 spent = len(cells.shared) >= request.largest_rank or effort.boost > 100
+                # Repeated rows can make cells look good on a flat spectrum, where no rank mends their borders.
+                if (
+                    len(cells.centres)
+                    and not sums
+                    and (spent or (width > 4 and error.tolerance > 2 * tolerance))
+                ):
+                    cells = replace(Cells.empty(kernel, width), bases=(cells.shared,))
+                    effort = replace(effort, boost=1.0, with_cells=False)
+                    continue
                 effort = effort.raised(error.tolerance / tolerance)
                 if dense_rank is not None and (spent or len(cells.shared) > dense_rank):
                     return None

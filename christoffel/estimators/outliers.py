@@ -107,8 +107,9 @@ class LeverageOutlierDetector(OutlierMixin, BaseEstimator):  # type: ignore[misc
         """Each row's p-value, in (0, 1]. Small means rare."""
         points = self._checked(X)
         hashes = _hashes(points)
-        at = np.searchsorted(self._hashes, hashes).clip(0, len(self._hashes) - 1)
-        shares = np.where(self._hashes[at] == hashes, self._shares[at], 0)
+        order, shares = np.argsort(hashes), np.empty(len(hashes))  # a search in order stays in cache
+        at = np.searchsorted(self._hashes, hashes[order]).clip(0, len(self._hashes) - 1)
+        shares[order] = np.where(self._hashes[at] == hashes[order], self._shares[at], 0)
         return self.rarity_.p_values(points, self.model_.christoffel(points), shares)
 
     def score_samples(self, X: ArrayLike) -> Array:

@@ -34,6 +34,7 @@ class Effort:
     work: float
     largest_rank: int
     boost: float = 1.0
+    with_cells: bool = True
 
     @classmethod
     def first(cls, tolerance: float, dimension: float, width: int, rows: int, largest_rank: int) -> Effort:
@@ -95,7 +96,7 @@ class Effort:
 
     def cell_count(self, most: int, share: float = 1.0) -> int:
         """The quickest number of cells that fits in memory, which may be 0."""
-        counts = (count for count in _COUNTS if count <= most)
+        counts = (count for count in _COUNTS if count <= most and self.with_cells)
         fitting = [
             count for count in counts if self.local_rank(count, share) <= self.largest_local_rank(count)
         ]
