@@ -193,7 +193,7 @@ class Fit:
                 continue
             if not unchanged:
                 spent = len(cells.shared) >= request.largest_rank or effort.boost > 100
-                # Repeated rows can make cells look good on a flat spectrum, where no rank mends their borders.
+                # Repeats can make cells look good on a flat spectrum, where no rank mends their borders.
                 if (
                     len(cells.centres)
                     and not sums

@@ -20,6 +20,8 @@ from christoffel.basis import Basis
 _WITHOUT_LEVERAGE = ("sigmoid", "additive_chi2", "precomputed")
 _UNIT_DIAGONAL = ("rbf", "laplacian", "chi2")
 _CANDIDATES_A_LANDMARK = 10
+# So many rows still show a cluster of one in 100,000, and scikit-learn's kernels are slow on more.
+_MOST_ROWS = 2**18
 _LEAST_CANDIDATES = 4000
 
 
@@ -88,8 +90,7 @@ def _landmarks(kernel: _ByRowNumber, rows: int, count: int, seed: int) -> Array:
     if len(uniform) < rows and kernel.diagonal.any():
         # At this ridge the effective dimension is at most twice the number of landmarks.
         ridge = max(residual.mean() / count, 1e-7 * kernel.diagonal.mean())
-        # A cluster that so many rows would miss weighs too little beside the ridge to earn a landmark.
-        numbers = numbers[order[: max(2**17, int(10 * kernel.diagonal.mean() / ridge))]]
+        numbers = numbers[order[:_MOST_ROWS]]
         drawn = recursive_nystrom(numbers, kernel, float(ridge), size=size, seed=seed)
         basis = empty.extended(numbers[drawn.rows], drawn.weights, 0, count, rng)[0]
     chosen = basis.landmarks[:, 0].astype(np.intp)
