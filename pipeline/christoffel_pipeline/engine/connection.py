@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -34,6 +35,8 @@ _LOCAL = {
 
 
 def connected(settings: Settings) -> contextlib.AbstractContextManager[Any]:
+    # If an earlier client is collected while a new one starts, both want Dask's loop lock, and hang.
+    gc.collect()
     address = settings.scheduler or os.environ.get("DASK_SCHEDULER_ADDRESS")
     if settings.workers or not (address or settings.scheduler_file):
         return _local(settings)
