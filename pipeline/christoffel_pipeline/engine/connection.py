@@ -122,7 +122,10 @@ def _without_main() -> Iterator[None]:
     main = vars(sys.modules["__main__"])
     hidden: dict[str, Any] = {name: main.pop(name) for name in ("__file__", "__spec__") if name in main}
     main["__spec__"] = None
+    leaked = {"PYTHONHASHSEED", "__DASK_PARENT_PID"} - os.environ.keys()  # the nanny sets these here
     try:
         yield
     finally:
         main.update(hidden)
+        for name in leaked:
+            os.environ.pop(name, None)
