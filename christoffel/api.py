@@ -15,8 +15,8 @@ from christoffel.errors import InputError
 from christoffel.fitting import Fit
 from christoffel.kernels import Kernel, Matern
 from christoffel.model import Model
+from christoffel.nystrom.links import Links
 from christoffel.nystrom.sampling import Level, rough_model
-from christoffel.nystrom.solve import Links
 from christoffel.passes import InMemory, SurveyPass
 from christoffel.request import MEMORY, RIDGE, TOLERANCE, Request, with_lengthscale
 from christoffel.threads import using

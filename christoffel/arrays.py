@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from christoffel.errors import InputError
 
 Array = NDArray[Any]
+ALL = slice(None)
 
 
 def as_points(values: ArrayLike, columns: int | None = None) -> Array:

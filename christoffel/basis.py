@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from christoffel.arrays import Array, bands
-from christoffel.kernels import Kernel, against
-from christoffel.linalg import column_squares, lower_inverse, lower_product
+from christoffel.kernels import Against, Kernel
+from christoffel.linalg import column_squares, lower_inverse, lower_product, narrowed, pivoted_factor
 from christoffel.threads import each, spread
 
 # A residual below this share of k(x, x) is rounding, not a new direction.
@@ -89,6 +89,10 @@ class Basis:
         parts = np.split(features, np.cumsum(list(map(len, others)))[:-1], axis=1)
         return [part @ other.whitener.T for part, other in zip(parts, others, strict=True)]
 
+    def first(self, count: int) -> Basis:
+        """The basis of the first landmarks."""
+        return Basis(self.kernel, self.landmarks[:count], self.whitener[:count, :count])
+
     def extends(self, other: Basis) -> bool:
         """Whether this basis begins with the other one."""
         return self is other or np.array_equal(self.landmarks[: len(other)], other.landmarks)
@@ -156,7 +160,7 @@ class Basis:
         self, features: Array, rank: int, candidates: Array, landmarks: Array, known: Array, inverse: Array
     ) -> Array:
         """Write the candidates' features on new landmarks, whose earlier features are ``known``."""
-        new, evaluate = features[rank : rank + len(landmarks)], against(self.kernel, landmarks)
+        new, evaluate = features[rank : rank + len(landmarks)], Against(self.kernel, landmarks)
 
         def fill(tile: slice) -> None:
             np.matmul(inverse, evaluate(candidates[tile]) - known.T @ features[:rank, tile], out=new[:, tile])
@@ -177,24 +181,22 @@ class Basis:
 
     @cached_property
     def _double(self) -> Callable[[Array], Array]:
-        return against(self.kernel, self.landmarks)
+        return Against(self.kernel, self.landmarks)
 
     @cached_property
     def _single(self) -> Callable[[Array], Array]:
-        return against(self.kernel, self.landmarks, np.float32)
+        return Against(self.kernel, self.landmarks, np.float32)
 
     @cached_property
     def _narrow(self) -> Array:
-        return self.whitener.astype(np.float32)
+        return narrowed(self.whitener)
 
 
 def _distinct(block: Array, residual: Array) -> tuple[Array, Array]:
     """The drawn rows that keep a fair part of their residual beside the others, and their L⁻¹."""
-    from scipy.linalg.lapack import dpstrf  # workers only apply factors, and start faster without SciPy
-
     scale = residual**-0.5
-    factor, order, rank, _ = dpstrf(block * scale * scale[:, None], tol=0.25, lower=True)
-    kept = order[:rank] - 1
-    if not rank:
+    factor, order = pivoted_factor(block * scale * scale[:, None], 0.25)
+    kept = order[: factor.shape[1]]
+    if not len(kept):
         return kept, np.empty((0, 0))
-    return kept, lower_inverse(np.tril(factor[:rank, :rank])) * scale[kept]
+    return kept, lower_inverse(factor[: len(kept)]) * scale[kept]

@@ -9,7 +9,7 @@ import numpy as np
 from christoffel.arrays import Array
 from christoffel.basis import Basis
 from christoffel.errors import InputError
-from christoffel.kernels import Kernel, against
+from christoffel.kernels import Against, Kernel
 from christoffel.linalg import column_squares, whitener
 from christoffel.threads import each
 
@@ -32,7 +32,7 @@ class Exact:
 
         def fill(start: int) -> None:  # the factorisation reads only the lower triangle
             stop = start + 128
-            block = against(kernel, points[start:stop])(points[:stop])
+            block = Against(kernel, points[start:stop])(points[:stop])
             np.multiply(block, np.outer(root[start:stop], root[:stop]), out=matrix[start:stop, :stop])
             matrix[start:stop, stop:] = 0
 
@@ -60,6 +60,13 @@ class Exact:
     def leverages(self, strength: Array) -> Array:
         """τ of the rows themselves, from the factor alone."""
         return 1 - column_squares(self.shared.whitener) / strength
+
+    def fourth_moments(self, points: Array, strength: Array) -> Array:
+        """Σ_i strength_i cov(z, x_i)⁴ at each point z: how much its variance depends on few of the rows."""
+        covariances = self.shared.features(points).T @ self.shared.whitener / strength
+        covariances *= covariances
+        moments: Array = covariances**2 @ strength
+        return moments
 
     def expansion(self, point: Array) -> tuple[Array, Array]:
         """Points x_j and coefficients a_j with λ(Σ + λI)⁻¹k_z = k_z − Σ a_j k(x_j, ·)."""

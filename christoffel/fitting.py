@@ -16,17 +16,19 @@ from christoffel.errors import BudgetError, InputError
 from christoffel.exact import Exact
 from christoffel.kernels import Kernel, Linear, Polynomial
 from christoffel.model import Model
-from christoffel.nystrom.audit import Audit, Error
+from christoffel.nystrom.adoption import adopt
+from christoffel.nystrom.audit import Audit, Error, audit_rows
 from christoffel.nystrom.cells import Cells
 from christoffel.nystrom.completion import after_adoption, completed
-from christoffel.nystrom.costs import Effort
-from christoffel.nystrom.gram import Gram, GramPass, added, adopt
-from christoffel.nystrom.growth import grow, with_frontier
+from christoffel.nystrom.gram import NOTHING, Gram, GramPass, added
+from christoffel.nystrom.links import Links
 from christoffel.nystrom.posterior import Posterior
 from christoffel.nystrom.pruning import pruned
 from christoffel.nystrom.ridge import ridge_for
+from christoffel.nystrom.rounds import WORTH, Rounds
 from christoffel.nystrom.sampling import GROWTH, Level, Pool, rough_model, scored_pool
-from christoffel.nystrom.solve import Links, solve
+from christoffel.nystrom.solve import solve
+from christoffel.nystrom.splitting import with_leaves
 from christoffel.nystrom.thinning import Thinning
 from christoffel.passes import Runner, Survey
 from christoffel.request import RIDGE, Request, require_centred, with_lengthscale
@@ -34,8 +36,6 @@ from christoffel.rows import Rows
 
 # Up to here the dense solve is as quick as any other.
 _SMALL = 2500
-# An escaped row becomes a landmark if that moves a score by this share of the tolerance.
-_WORTH = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +46,13 @@ class Draft:
     rows: float
     total_weight: float
     error: Error
-    gram_pass: GramPass
+    settings: GramPass
     sums: tuple[Array, ...]
+
+    @property
+    def gram_pass(self) -> GramPass:
+        """Every worker holds this, so it leaves out what only the solve needs."""
+        return replace(self.settings, pilot=self.settings.pilot.lean(escapes=False))
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,33 +108,27 @@ class Fit:
 
     def finish(self, draft: Draft, gram: Gram, links: Links) -> Model:
         """Solve, given the result of the draft's Gram pass."""
-        gram_pass, request, earlier = draft.gram_pass, self.request, self.earlier
+        gram_pass, request, earlier = draft.settings, self.request, self.earlier
         pilot, joined = gram_pass.pilot, gram
         if earlier:
             joined = gram_pass.merge(gram, gram_pass.summarise(earlier.sample.scaled(self.decay).positive()))
             # An exact fit has rows in place of sums. Otherwise its sample only joins the new sample.
             gram = gram if earlier.sums else joined
         strength = 1 / (draft.ridge * draft.total_weight)
-        links.prepare(pilot.cells)
-        most = min(request.largest_rank, 2 * len(pilot.shared) + 500)
+        if not pilot.cells.local:
+            links.prepare(pilot.cells)
         cells, escaped = adopt(
-            pilot.cells, gram.escaped.sample(), strength, _WORTH * request.tolerance, most, self._rng(3)
+            pilot.cells, gram.escaped, strength, WORTH * request.tolerance, request.largest_rank, self._rng(3)
         )
-        sums = added(after_adoption(cells, gram, pilot, strength), [escaped])
+        sums = added(after_adoption(cells, gram, pilot, strength), escaped)
         if earlier and earlier.sums:
             sums = added(completed(cells, draft.sums, _sample_pool(earlier, self.decay, strength)), sums)
         posterior = replace(solve(cells, sums, strength, links), calibration=pilot.calibration)
+        links.clear()
+        fresh, tolerance = self.survey.reservoir.sample(), request.tolerance
+        posterior, error = with_leaves(posterior, draft.error, fresh, tolerance, self._rng(5))
         sample = joined.sample.sample()
-        return Model(
-            draft.ridge,
-            draft.rows,
-            draft.total_weight,
-            posterior,
-            request.tolerance,
-            draft.error,
-            sums,
-            sample,
-        )
+        return Model(draft.ridge, draft.rows, draft.total_weight, posterior, tolerance, error, sums, sample)
 
     def pool(self, runner: Runner, kernel: Kernel, ridge: float) -> Pool:
         """Recursive sampling: within the survey's sample, and then by passes while it leaves gaps."""
@@ -154,70 +153,29 @@ class Fit:
     def _audited(
         self, kernel: Kernel, ridge: float, pool: Pool, dense_rank: int | None, links: Links
     ) -> Draft | None:
-        """Grow the cells until they pass. None if the rank passes ``dense_rank``, where dense is quicker."""
-        request, earlier, rng = self.request, self.earlier, self._rng(2)
-        tolerance, width = request.tolerance, pool.rows.points.shape[1]
-        dimension = pool.dimension
-        effort = Effort.first(tolerance, dimension, width, self.survey.rows, request.largest_rank)
-        if dense_rank is not None and effort.rank() >= min(dense_rank, request.largest_rank):
-            return None
-        if dimension > request.largest_rank:
-            raise self._beyond_budget(ridge, dimension, None, request.largest_rank)
+        """None if the rank passes ``dense_rank``, where the dense solve is quicker."""
         # Rows that have faded would otherwise outnumber those that the model is now about.
         faded = self._weight / self._rows if self.decay < 1 else 0
-        audited, largest = (
-            min(_audit_rows(dimension), request.largest_exact),
-            min(request.largest_exact, 12_000),
-        )
-        audit, rest = Audit.prepare(kernel, pool, audited, self._rng(4), faded)
-        cells, sums = self._starting_cells(kernel, pool, rng)
-        # Cells that served last time get the first try unchanged, which keeps a nightly model's size steady.
-        unchanged = bool(sums) and effort.work < 500_000
-        if len(cells.centres):
-            wider = with_frontier(cells, rest, effort, rng)
-            cells, unchanged = wider, wider is cells
-        refined = False
-        while True:
-            if not (unchanged or refined):
-                cells = grow(cells, rest, effort, rng)
-            thinning = Thinning.of(cells, rest, tolerance)
+        rounds = Rounds(self.request, ridge, pool, self.survey.rows, faded, dense_rank, self._rng)
+        cells, sums = self._starting_cells(kernel, pool, self._rng(7))
+        if (passed := rounds.passed(cells, bool(sums), links)) is None:
+            return None
+        pilot, thinning, error = passed
+        if len(pilot.cells.centres):
+            pilot = replace(pilot, factors=(NOTHING, *pilot.factors[1:]))
+        if pilot.cells.local:  # adoption will change the cells, and so their links
             links.clear()
-            pilot, error = audit.run(cells, thinning, links, _WORTH * tolerance)
-            if error.tolerance <= tolerance:
-                break
-            # On a flat spectrum a small audit overstates the error. A finer one may cost less than more rank.
-            finer = int(min((0.15 * effort.seconds(0) / 1.5e-11) ** (1 / 3), largest, len(pool) / 4))
-            if refined := not len(cells.centres) and finer > 1.5 * audited:
-                audited = finer
-                audit = Audit.prepare(kernel, pool, audited, self._rng(4), faded)[0]
-                continue
-            if not unchanged:
-                spent = len(cells.shared) >= request.largest_rank or effort.boost > 100
-                # Repeats can make cells look good on a flat spectrum, where no rank mends their borders.
-                if (
-                    len(cells.centres)
-                    and not sums
-                    and (spent or (width > 4 and error.tolerance > 2 * tolerance))
-                ):
-                    cells = replace(Cells.empty(kernel, width), bases=(cells.shared,))
-                    effort = replace(effort, boost=1.0, with_cells=False)
-                    continue
-                effort = effort.raised(error.tolerance / tolerance)
-                if dense_rank is not None and (spent or len(cells.shared) > dense_rank):
-                    return None
-                if spent:
-                    raise self._beyond_budget(ridge, dimension, error, len(cells.shared))
-            unchanged = False
-        if earlier:  # the audit cannot see the error that is already in the old sums
-            old = vars(earlier.estimated_error)
+        if self.earlier:  # the audit cannot see the error that is already in the old sums
+            old = vars(self.earlier.estimated_error)
             error = Error(**{name: max(value, self.decay * old[name]) for name, value in vars(error).items()})
-        typical = pool.dimension * ridge
-        size = max(2**13, min(int(max(2**14, 40 * dimension)), 2**21 // width))
+        typical, width = pool.dimension * ridge, pool.rows.points.shape[1]
+        size = max(2**13, min(int(max(2**14, 40 * pool.dimension)), 2**21 // width))
         cut = math.inf if self._rows <= size else 1.1 * size / (2 * typical * self._weight + 1e-300)
-        held = max(2**12, min(int(40 * dimension * (0.05 / tolerance) ** 2), 2**22 // width))
-        return Draft(
-            ridge, self._rows, self._weight, error, GramPass(pilot, thinning, typical, held, size, cut), sums
+        held = max(
+            2**12, min(int(40 * pool.dimension * (0.05 / self.request.tolerance) ** 2), 2**22 // width)
         )
+        settings = GramPass(pilot, thinning, typical, held, size, cut)
+        return Draft(ridge, self._rows, self._weight, error, settings, sums)
 
     def _starting_cells(
         self, kernel: Kernel, pool: Pool, rng: np.random.Generator
@@ -237,20 +195,6 @@ class Fit:
     def _exact(self, kernel: Kernel, ridge: float, rows: Rows) -> Model:
         posterior = _dense(kernel, rows, 1 / (ridge * self._weight))
         return Model(ridge, self._rows, self._weight, posterior, self.request.tolerance, Error(), (), rows)
-
-    def _beyond_budget(self, ridge: float, dimension: float, error: Error | None, rank: int) -> BudgetError:
-        request = self.request
-        reach = "no tolerance can be met"
-        if error and error.tolerance < 0.9:
-            reach = f"the best within reach is --tolerance {math.ceil(error.tolerance * 1100) / 1000:g}"
-        cause, remedy = "was not met, and more landmarks do not help", ""
-        if rank >= request.largest_rank:
-            cause = f"needs more than the {rank:,} landmarks that fit in {request.memory / 2**30:.2g} GiB"
-            remedy = "--memory-limit (memory= in Python), "
-        return BudgetError(
-            f"A tolerance of {request.tolerance:g} {cause}. At an effective dimension of about "
-            f"{dimension:,.0f}, {reach}. Or raise {remedy}--ridge (now {ridge:.3g}) or --lengthscale."
-        )
 
     def _with_earlier(self, fresh: Rows) -> Rows:
         if not self.earlier:
@@ -280,21 +224,17 @@ def resolved(model: Model, ridge: float) -> Model:
     if ridge < model.ridge / 2:  # single precision was only found good enough for the larger variances
         cells = replace(cells, single=np.zeros_like(cells.single))
     pool = scored_pool(model.kernel, model.sample, strength, len(cells.shared), rng)
-    audit = Audit.prepare(model.kernel, pool, min(_audit_rows(pool.dimension), request.largest_exact), rng)[0]
+    audit = Audit.prepare(model.kernel, pool, min(audit_rows(pool.dimension), request.largest_exact), rng)[0]
     # The sums were thinned for the old ridge.
     old = _sample_pool(model, 1.0, strength * ridge / model.ridge)
-    pilot, error = audit.run(cells, Thinning.of(cells, old, model.tolerance), links, math.inf)
+    thinning = Thinning.of(cells, old, model.tolerance, audit.sharpness)
+    pilot, error = audit.run(cells, thinning, links, math.inf)
     posterior = replace(solve(cells, model.sums, strength, links), calibration=pilot.calibration)
     return replace(model, ridge=ridge, posterior=posterior, estimated_error=error)
 
 
 def _sample_pool(model: Model, decay: float, strength: float) -> Pool:
     return Pool(model.sample.scaled(decay), model.ridge / model.sample_christoffel, strength)
-
-
-def _audit_rows(dimension: float) -> int:
-    """Twelve rows a dimension, and fewer where that would take minutes."""
-    return int(max(1200, min(12 * dimension, 3000 + 3 * dimension)))
 
 
 def _dense(kernel: Kernel, rows: Rows, strength: float) -> Exact | Posterior:

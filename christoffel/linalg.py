@@ -6,6 +6,7 @@ SciPy's BLAS wrappers hold the GIL, and its own pool of threads competes with Nu
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from christoffel.arrays import Array, bands
 from christoffel.threads import each
@@ -30,6 +31,26 @@ def lower_product(lower: Array, right: Array) -> Array:
     return product
 
 
+def add_square(total: Array, root: Array, add: np.ufunc = np.add) -> None:
+    """Add root rootᵀ to the lower triangle of ``total``, which is all that `whitener` reads."""
+
+    def fill(band: slice) -> None:
+        part = total[band, : band.stop]
+        add(part, root[band] @ root[: band.stop].T, out=part)
+
+    _each_band(fill, len(total), max(128, len(total) // 12), len(total) * root.size)
+
+
+def narrowed(matrix: Array, dtype: DTypeLike = np.float32) -> Array:
+    """The matrix in that precision. Some CPUs are very slow on the subnormal numbers that this avoids."""
+    if matrix.dtype == dtype:
+        return matrix
+    result = matrix.astype(dtype)
+    if result.dtype == np.float32:
+        result[np.abs(result) < 1e-18] = 0
+    return result
+
+
 def whitener(matrix: Array) -> Array:
     """Overwrite a positive definite matrix with L⁻¹, where LLᵀ is the matrix, and return it."""
     size = len(matrix)
@@ -41,11 +62,7 @@ def whitener(matrix: Array) -> Array:
     top = whitener(matrix[:half, :half])
     link = lower_product(top, matrix[half:, :half].T)
     rest = matrix[half:, half:]
-
-    def subtract(band: slice) -> None:  # only the lower triangle is read
-        rest[band, : band.stop] -= link[:, band].T @ link[:, : band.stop]
-
-    _each_band(subtract, len(rest), max(128, len(rest) // 8), half * rest.size)
+    add_square(rest, link.T, np.subtract)
     bottom = whitener(rest)
     link = _upper_product(top.T, link)
     np.negative(lower_product(bottom, link.T), out=matrix[half:, :half])
@@ -61,13 +78,18 @@ def lower_inverse(lower: Array) -> Array:
     return inverse
 
 
-def semidefinite_root(matrix: Array, tolerance: float) -> Array:
-    """B with BBᵀ equal to the matrix, but for a remainder whose diagonal is below ``tolerance``."""
+def pivoted_factor(matrix: Array, tolerance: float) -> tuple[Array, Array]:
+    """A tall L, and an order in which the matrix is LLᵀ but for a diagonal below ``tolerance``."""
     from scipy.linalg.lapack import dpstrf
 
     factor, order, rank, _ = dpstrf(matrix, tol=tolerance, lower=True)
-    root = np.empty((len(matrix), rank))
-    root[order - 1] = np.tril(factor[:, :rank])
+    return np.tril(factor[:, :rank]), order - 1
+
+
+def semidefinite_root(matrix: Array, tolerance: float) -> Array:
+    """The ``pivoted_factor`` in the matrix's own order."""
+    factor, order = pivoted_factor(matrix, tolerance)
+    root: Array = factor[np.argsort(order)]
     return root
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -143,6 +143,13 @@ class Model(Scorer):
     @property
     def scorer(self) -> Scorer:
         return Scorer(self.ridge, self.rows, self.total_weight, self.posterior)
+
+    def lean(self, single: bool) -> Model:
+        """Only what scoring needs, in ``single`` precision or not."""
+        posterior = self.posterior
+        if single and isinstance(posterior, Posterior):
+            posterior = posterior.lean()
+        return replace(self, posterior=posterior, sums=(), sample=self.sample[:0])
 
     @cached_property
     def sample_christoffel(self) -> Array:

@@ -1,10 +1,8 @@
 """A Matérn kernel stretched to the local shape of the rows."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from christoffel.arrays import Array
 from christoffel.kernels import Kernel, Matern
@@ -20,10 +18,9 @@ class StretchedMatern(Matern):
 
     axes: tuple[tuple[float, ...], ...] = ()
 
-    def against(self, landmarks: Array, dtype: DTypeLike) -> Callable[[Array], Array]:
-        transform = np.array(self.axes).T
-        evaluate = super().against(landmarks @ transform, dtype)
-        return lambda points: evaluate(points @ transform)
+    def coordinates(self, points: Array) -> Array:
+        moved: Array = points @ np.array(self.axes).T
+        return moved
 
 
 def axes_of(kernel: Kernel | None, width: int) -> Array:

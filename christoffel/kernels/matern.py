@@ -9,6 +9,11 @@ from christoffel.arrays import Array
 
 _SMALLEST_LOG = -80.0
 _INTERVALS = 2**14
+# The polynomials of ν = degree + 1/2, from the highest power down, without their constant term of 1.
+_TERMS = [
+    [2**j * math.comb(degree, j) / math.perm(2 * degree, j) for j in range(degree, 0, -1)]
+    for degree in range(10)
+]
 
 
 def largest_square(nu: float) -> float:
@@ -28,7 +33,7 @@ def _half_integer(degree: int, squares: Array) -> Array:
     u = np.sqrt(squares, out=squares)
     if not degree:
         return np.exp(np.negative(u, out=u), out=u)
-    terms = [2**j * math.comb(degree, j) / math.perm(2 * degree, j) for j in range(degree, 0, -1)]
+    terms = _TERMS[degree]
     values: Array = u + 1 if degree == 1 else u * terms[0]
     for term in terms[1:]:
         values += term

@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import DTypeLike
 
-from christoffel.arrays import Array
+from christoffel.arrays import ALL, Array
 from christoffel.kernels.radial import Radial
 
 
@@ -21,8 +21,21 @@ class Kernel(Protocol):
         """k(x_i, x_i), of shape (n,)."""
 
 
-def against(kernel: Kernel, landmarks: Array, dtype: DTypeLike = np.float64) -> Callable[[Array], Array]:
-    """Prepare m landmarks once; the result maps n points to k(landmarks, points), of shape (m, n)."""
-    if isinstance(kernel, Radial):
-        return kernel.against(landmarks, dtype)
-    return lambda points: np.asarray(kernel(landmarks, np.asarray(points, np.float64)), dtype)
+class Against:
+    """A kernel with m landmarks, prepared once. It maps n points to k(landmarks, points), of shape (m, n)."""
+
+    def __init__(self, kernel: Kernel, landmarks: Array, dtype: DTypeLike = np.float64) -> None:
+        self._kernel, self._landmarks, self._dtype = kernel, landmarks, dtype
+        self._distances = kernel.distances(landmarks, dtype) if isinstance(kernel, Radial) else None
+
+    def __call__(self, points: Array) -> Array:
+        return self.blocks(points)(ALL, ALL)
+
+    def blocks(self, points: Array) -> Callable[[slice, slice], Array]:
+        """Prepare the points too. The result takes a slice of the landmarks and one of the points."""
+        kernel, landmarks = self._kernel, self._landmarks
+        if self._distances and isinstance(kernel, Radial):
+            squares = self._distances.blocks(kernel.coordinates(points))
+            return lambda rows, columns: kernel.profile(squares(rows, columns))
+        points = np.asarray(points, np.float64)
+        return lambda rows, columns: np.asarray(kernel(landmarks[rows], points[columns]), self._dtype)

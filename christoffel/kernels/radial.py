@@ -2,18 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from christoffel.arrays import Array, require_positive
+from christoffel.arrays import ALL, Array, require_positive
 from christoffel.errors import InputError
+from christoffel.kernels.distances import Distances
 from christoffel.kernels.matern import largest_square, matern
-
-# Coordinates beyond this many lengthscales would overflow when squared in single precision.
-_FARTHEST = 1e15
 
 
 def check_lengthscale(lengthscale: float | None) -> None:
@@ -50,48 +47,19 @@ class Radial(ABC):
         """
 
     def __call__(self, left: Array, right: Array, /) -> Array:
-        return self.against(np.asarray(left, np.float64), np.float64)(np.asarray(right))
+        squares = self.distances(np.asarray(left, np.float64), np.float64)
+        return self.profile(squares.blocks(self.coordinates(np.asarray(right)))(ALL, ALL))
 
     def diag(self, points: Array, /) -> Array:
         return np.ones(len(points))
 
-    def against(self, landmarks: Array, dtype: DTypeLike) -> Callable[[Array], Array]:
-        """Prepare the landmarks so that one matrix product gives all squared distances to them."""
-        count, width = landmarks.shape
-        scale = math.sqrt(self.rate)
-        # A median of a few rows is central even beside a sentinel, and cheap.
-        few = np.sort(landmarks[:: count // 16 + 1], axis=0)
-        centre = few[len(few) // 2][:, None] if count else np.zeros((width, 1))
+    def coordinates(self, points: Array) -> Array:
+        """The points in the space whose distance counts."""
+        return points
 
-        def extended(points: Array) -> Array:
-            """Rows x, 1 and |x|², for centred and scaled points."""
-            result = np.empty((width + 2, len(points)), dtype)
-            centred = np.subtract(points.T, centre, order="C", dtype=np.float64)
-            centred *= scale
-            centred.clip(-_FARTHEST, _FARTHEST, out=result[:width], casting="same_kind")
-            result[width] = 1
-            np.einsum("ij,ij->j", result[:width], result[:width], out=result[width + 1])
-            return result
-
-        own = extended(landmarks)
-        norms = own[width + 1]
-        left = np.column_stack([-2 * own[:width].T, norms, own[width]])
-        # The product cancels where two points are far closer to each other than to the centre.
-        doubtful = None
-        if self.rough or norms.max(initial=0) > 1e4:
-            doubtful = np.where(self.rough | (norms > 1e4), norms * np.finfo(left.dtype).eps ** 0.4, -np.inf)
-
-        def evaluate(points: Array) -> Array:
-            squares = left @ extended(points)
-            if doubtful is not None:
-                entries = np.flatnonzero(squares < doubtful[:, None])
-                for start in range(0, len(entries), step := 2**18 // width + 1):
-                    rows, columns = np.divmod(entries[start : start + step], len(points))
-                    gaps = ((landmarks[rows] - points[columns]) * scale).clip(-_FARTHEST, _FARTHEST)
-                    squares[rows, columns] = np.einsum("ij,ij->i", gaps, gaps)
-            return self.profile(squares)
-
-        return evaluate
+    def distances(self, landmarks: Array, dtype: DTypeLike) -> Distances:
+        """The squares that ``profile`` takes, given the other points' ``coordinates``."""
+        return Distances(self.coordinates(landmarks), math.sqrt(self.rate), dtype, self.rough)
 
 
 @dataclass(frozen=True)

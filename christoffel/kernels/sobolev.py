@@ -1,13 +1,11 @@
 """Sobolev kernels, tabulated from their Fourier transform."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Integral
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from christoffel.arrays import Array, require_positive
 from christoffel.errors import InputError
@@ -51,13 +49,13 @@ class Sobolev(Radial):
     def rough(self) -> bool:
         return self.order * self.power - self.width / 2 < 1
 
-    def against(self, landmarks: Array, dtype: DTypeLike) -> Callable[[Array], Array]:
-        if (width := landmarks.shape[1]) != self.width:
+    def coordinates(self, points: Array) -> Array:
+        if (width := points.shape[1]) != self.width:
             raise InputError(
                 f"This Sobolev kernel has width={self.width}, but the points have {width} columns. "
                 f"Set width={width}."
             )
-        return super().against(landmarks, dtype)
+        return points
 
     def profile(self, squares: Array) -> Array:
         pieces = _pieces(self.order, self.width, self.power)

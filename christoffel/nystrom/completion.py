@@ -5,6 +5,7 @@ H then gives the part that the regression explains, [I B]ᵀH[I B], and only the
 sample.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,11 +14,13 @@ import numpy as np
 from christoffel.arrays import Array
 from christoffel.basis import Basis
 from christoffel.linalg import whitener
-from christoffel.nystrom.cells import SHARED, Cells, members
+from christoffel.nystrom.cells import SHARED, Cells
 from christoffel.nystrom.gram import Gram
 from christoffel.nystrom.posterior import Posterior
-from christoffel.nystrom.sampling import Pool
+from christoffel.nystrom.sampling import Pool, variances
+from christoffel.partition import members
 from christoffel.rows import Reservoir
+from christoffel.threads import each
 
 # The regression's ridge, as a share of the model's. It tames directions that the sample barely has.
 _DAMPING = 0.03
@@ -26,17 +29,7 @@ _HIGH_RANK = 1000
 
 def completed(cells: Cells, sums: Sequence[Array], old: Pool) -> tuple[Array, ...]:
     """Sums that date from the first cells and landmarks, on their full bases. ``old`` samples their rows."""
-    full = list(sums)
-    escaped = np.ones(len(old), bool)
-    if len(sums) > 1:
-        earlier = replace(cells, centres=cells.centres[: len(sums) - 1])
-        for cell, index in members(earlier.route(old.rows.points)[0]):
-            basis, known, points = cells.bases[cell], len(sums[cell]), old.rows.points[index]
-            residual = np.empty(len(index))
-            for tile in basis.tiles(len(index)):
-                residual[tile] = basis.residual(points[tile], basis.features(points[tile])[:known])
-            escaped[index] = residual > cells.misfit * old.variance[index]
-            full[cell] = _extended(basis, sums[cell], old[index[~escaped[index]]])
+    full, escaped = _in_cells(cells, sums, old, math.inf if cells.local else cells.misfit)
     full[SHARED] = _extended(cells.shared, sums[SHARED], old[escaped])
     return tuple(full)
 
@@ -44,16 +37,39 @@ def completed(cells: Cells, sums: Sequence[Array], old: Pool) -> tuple[Array, ..
 def after_adoption(cells: Cells, gram: Gram, pilot: Posterior, strength: float) -> tuple[Array, ...]:
     """The Gram pass's sums, on the landmarks that were adopted after it too.
 
-    Only a model without cells has rows in the shared sum by then. At a high rank the spectrum is flat
-    and the adopted landmarks say little about other rows, so the work is saved.
+    Cells that are not local have the same landmarks as before. With no cells and a high rank, the spectrum is
+    flat and the adopted landmarks say little about other rows, so the work is saved.
     """
     rank, held = len(cells.shared), gram.sample
+    if cells.local:
+        rows = held.sample()
+        pool = Pool(rows, variances(pilot, rows.points), strength)
+        return tuple(_in_cells(cells, gram.sums, pool, cells.misfit)[0])
     if len(cells.centres) or rank == len(pilot.shared) or rank > _HIGH_RANK:
         return gram.sums
     rows = Reservoir.of(held.rows, held.importance, 3 * rank + 1000, held.cut).sample()
     variance, residual = pilot.uncorrected(rows.points, True)[:2]
     stayed = Pool(rows, variance, strength)[residual <= cells.misfit * variance]
     return (_extended(cells.shared, gram.sums[SHARED], stayed),)
+
+
+def _in_cells(cells: Cells, sums: Sequence[Array], old: Pool, misfit: float) -> tuple[list[Array], Array]:
+    """The sums with the cells' own extended, and which rows of ``old`` are in none of those."""
+    full, escaped = list(sums), np.ones(len(old), bool)
+
+    def extend(group: tuple[int, Array]) -> None:
+        cell, index = group
+        basis, points = cells.bases[cell].first(len(sums[cell])), old.rows.points[index]
+        residual = np.empty(len(index))
+        for tile in basis.tiles(len(index)):
+            residual[tile] = basis.residual(points[tile], basis.features(points[tile]))
+        escaped[index] = residual > misfit * (old.variance[index] + 1e-300)
+        full[cell] = _extended(cells.bases[cell], sums[cell], old[index[~escaped[index]]])
+
+    if len(sums) > 1:
+        earlier = replace(cells, centres=cells.centres[: len(sums) - 1])
+        each(extend, list(members(earlier.route(old.rows.points)[0])))
+    return full, escaped
 
 
 def _extended(basis: Basis, stored: Array, sample: Pool) -> Array:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
+GROUP_CELLS = 8
 _COUNTS = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384)
 
 
@@ -20,8 +21,8 @@ class Effort:
     ----------
     dimension, width
         The table's effective dimension, and its number of columns.
-    work
-        The number of rows that the passes will put through the cells.
+    rows
+        How many the passes will read.
     largest_rank
         The most shared landmarks that fit in memory.
     boost
@@ -31,19 +32,28 @@ class Effort:
     tolerance: float
     dimension: float
     width: int
-    work: float
+    rows: int
     largest_rank: int
     boost: float = 1.0
     with_cells: bool = True
 
-    @classmethod
-    def first(cls, tolerance: float, dimension: float, width: int, rows: int, largest_rank: int) -> Effort:
-        kept = min(rows, 15 / tolerance**2 * dimension)
-        return cls(tolerance, dimension, width, rows + 1.5 * kept, largest_rank)
+    @property
+    def long(self) -> bool:
+        """Whether the table is long enough to be scored mostly in leaves."""
+        return self.rows > 1_000_000
+
+    def work(self, count: int) -> float:
+        """The passes' cost in the bases, counted in rows scored, after thinning and with ``count`` cells."""
+        if not count:
+            return self.rows + 1.5 * min(self.rows, 10 / self.tolerance**2 * self.dimension)
+        kept = min(self.rows, (17 if self.width <= 2 else 9) / self.tolerance**2 * self.dimension)
+        # Leaves score most rows of a long table, and making them costs as much as scoring some.
+        return min(self.rows, 2e5 + 0.04 * self.rows) + 1.5 * kept
 
     def raised(self, shortfall: float) -> Effort:
         """The next try, after an audit whose errors were ``shortfall`` times too large."""
-        return replace(self, boost=self.boost * min(max((1.1 * shortfall) ** 1.3, 1.25), 2.2))
+        power = 0.7 if self.width <= 2 else 1.3
+        return replace(self, boost=self.boost * min(max((1.1 * shortfall) ** power, 1.25), 2.2))
 
     @property
     def shared_misfit(self) -> float:
@@ -52,9 +62,13 @@ class Effort:
 
     @property
     def local_misfit(self) -> float:
-        """The same for a cell. Every row pays for its rank, but in few columns that rank is small."""
+        """The same for a cell. Its rank costs little if it has leaves, or if few columns keep it small."""
         cheap = self.width <= 2 and self.dimension < 500
-        return self.tolerance * (0.06 / self.boost**2 if cheap else 0.1 / math.pow(self.boost, 0.7))
+        return self.tolerance * (
+            0.06 / self.boost**2
+            if cheap
+            else (0.05 if self.long and self.width > 2 else 0.1) / math.pow(self.boost, 0.7)
+        )
 
     @property
     def escape(self) -> float:
@@ -88,11 +102,13 @@ class Effort:
         """The time of the passes and solves."""
         rank = int(share * self.rank(count))
         if not count:
-            return self.work * row_seconds(rank, self.width)
+            return self.work(0) * row_seconds(rank, self.width)
         local = self.local_rank(count, share)
-        each_row = row_seconds(local, self.width) + 1e-9 * count * (0.4 + 0.025 * self.width)
-        each_cell = 1.6e-10 * local * rank**2 + 3e-9 * local**3 + 8e-3 + 4e-10 * self.work
-        return self.work * each_row + count * each_cell
+        routing = 1e-9 * (0.5 + 0.025 * self.width) * self.rows
+        near = min(rank, 3.0 * rank * GROUP_CELLS / count) if is_local(rank, self.width, count) else rank
+        joining = local * near**2 + (near < rank) * near * rank**2 / GROUP_CELLS
+        each_cell = 1.6e-10 * joining + 3e-9 * local**3 + 8e-3 + routing
+        return self.work(count) * row_seconds(local, self.width) + count * each_cell
 
     def cell_count(self, most: int, share: float = 1.0) -> int:
         """The quickest number of cells that fits in memory, which may be 0."""
@@ -101,6 +117,26 @@ class Effort:
             count for count in counts if self.local_rank(count, share) <= self.largest_local_rank(count)
         ]
         return min([0, *fitting], key=lambda count: self.seconds(count, share))
+
+
+def is_local(rank: int, width: int, count: int) -> bool:
+    """Whether ``count`` cells beside a shared basis of this rank had better be `Cells.local`."""
+    return width <= 3 and rank >= 2000 and count >= 6 * GROUP_CELLS
+
+
+def leaf_plan(rank: int, width: int, rows: float, sample: int) -> tuple[int, int]:
+    """The quickest number of leaves, maybe 0, for a cell of this rank, and their likely rank.
+
+    The cell has so many ``rows`` to score, of which ``sample`` can give landmarks.
+    """
+    best = (0.8 * rows * row_seconds(rank, width), 0, 0)
+    for count in (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128):
+        own = int(0.8 * rank * count ** -(0.6 if width <= 2 else 0.38)) + 4
+        each_leaf = 7e-4 + 1.6e-7 * own**2 + 1.5e-10 * own * rank**2 + 1e-9 * rows
+        each_row = row_seconds(own, width) + 0.05 * row_seconds(rank, width) + 5e-8
+        if 1.6 * own * count <= sample:
+            best = min(best, (count * each_leaf + rows * each_row, count, own))
+    return best[1:]
 
 
 def row_seconds(rank: float, width: int) -> float:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import zip_longest
 
 import numpy as np
 
 from christoffel.arrays import Array, rows_at
-from christoffel.nystrom.cells import SHARED, Cells, members
 from christoffel.nystrom.posterior import Posterior
 from christoffel.nystrom.thinning import Thinning
+from christoffel.partition import members
 from christoffel.rows import Reservoir, Rows
 
 NOTHING = np.empty((0, 0))
@@ -87,20 +87,3 @@ def added(left: Sequence[Array], right: Sequence[Array]) -> tuple[Array, ...]:
             large[: len(small), : len(small)] += small
         sums.append(large)
     return tuple(sums)
-
-
-def adopt(
-    cells: Cells, escaped: Rows, strength: float, worth: float, most: int, rng: np.random.Generator
-) -> tuple[Cells, Array]:
-    """Give the escaped rows landmarks in the shared basis, and return their sum in it.
-
-    This catches clusters that no sample saw. Landmarks are added for as long as they uncover enough
-    weight to move a score by the share ``worth``.
-    """
-    shared = cells.shared
-    if not len(escaped):
-        return cells, NOTHING
-    importance = strength * escaped.weights
-    shared = shared.extended(escaped.points, importance, worth / 2, most, rng, worth)[0]
-    cells = replace(cells, bases=(shared, *cells.bases[1:]))
-    return cells, shared.gram(escaped.points, escaped.weights, bool(cells.single[SHARED]))

@@ -9,9 +9,10 @@ import numpy as np
 
 from christoffel.arrays import Array
 from christoffel.basis import Basis
-from christoffel.nystrom.cells import SHARED, Cells, cluster, members
-from christoffel.nystrom.costs import Effort
+from christoffel.nystrom.cells import SHARED, Cells
+from christoffel.nystrom.costs import Effort, is_local
 from christoffel.nystrom.sampling import Pool
+from christoffel.partition import cluster, members
 from christoffel.threads import spread
 
 # Any table has some rows in its tails. A larger share away from every cell means that it has moved.
@@ -36,8 +37,10 @@ def grow(cells: Cells, pool: Pool, effort: Effort, rng: np.random.Generator) -> 
         part = min(effort.rank() // 2, 600)
         shared = _fitted(shared, pool, wide, effort.shared_misfit, part, part, rng)[0]
         share = 1.0 if len(shared) >= part else len(shared) / effort.rank()
-        cells = replace(cells, bases=(shared,))
-        cells = cells.with_centres(_first_centres(cells, pool, importance, effort, share, rng))
+        fresh, cells = not len(cells.shared), replace(cells, bases=(shared,))
+        centres = _first_centres(cells, pool, importance, effort, share, rng)
+        local = fresh and is_local(int(share * effort.rank(len(centres))), effort.width, len(centres))
+        cells = replace(cells.with_centres(centres), local=local)
     count = len(cells.centres)
     groups = list(members(cells.route(pool.rows.points, True)[0]))
     if count > 1:
@@ -61,7 +64,7 @@ def grow(cells: Cells, pool: Pool, effort: Effort, rng: np.random.Generator) -> 
         return _misfits(basis, part[own_rng.random(len(part)) < judged[index]])
 
     misfits = np.concatenate(list(spread(fit_cell, zip(groups, rng.spawn(len(groups)), strict=True))))
-    return Cells(tuple(bases), cells.centres, single, _escape(misfits, effort))
+    return replace(cells, bases=tuple(bases), single=single, misfit=_escape(misfits, effort))
 
 
 def with_frontier(cells: Cells, pool: Pool, effort: Effort, rng: np.random.Generator) -> Cells:

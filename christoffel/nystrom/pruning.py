@@ -1,12 +1,13 @@
 """Dropping the cells and landmarks whose rows have faded, so that a model of a moving stream stays small."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from christoffel.arrays import Array
 from christoffel.basis import Basis
-from christoffel.kernels import against
+from christoffel.kernels import Against
 from christoffel.nystrom.cells import SHARED, Cells
 from christoffel.nystrom.gram import NOTHING
 from christoffel.nystrom.sampling import Pool
@@ -25,7 +26,7 @@ def pruned(
 
     shared = cells.shared
     rows = pool.draw(4 * len(shared) + 2000).rows
-    evaluate = against(shared.kernel, shared.landmarks)
+    evaluate = Against(shared.kernel, shared.landmarks)
     nearby = sum(evaluate(rows.points[tile]) ** 2 @ rows.weights[tile] for tile in shared.tiles(len(rows)))
     live = shared.landmarks[nearby > negligible * shared.kernel.diag(shared.landmarks)]
     if 0 < len(live) < 0.85 * len(shared):
@@ -33,4 +34,5 @@ def pruned(
         bases[SHARED] = empty.extended(live, np.ones(len(live)), 0, len(live), rng)[0]
         overlap = bases[SHARED].overlaps([shared])[0][:, : len(sums[SHARED])]
         sums[SHARED] = overlap @ sums[SHARED] @ overlap.T
-    return Cells(tuple(bases), cells.centres[alive[1:]], cells.single[alive], cells.misfit), tuple(sums)
+    kept = replace(cells, bases=tuple(bases), centres=cells.centres[alive[1:]], single=cells.single[alive])
+    return kept, tuple(sums)

@@ -13,9 +13,10 @@ import numpy as np
 
 from christoffel.arrays import Array
 from christoffel.kernels import Kernel
-from christoffel.nystrom.cells import Cells, cluster, members
+from christoffel.nystrom.cells import Cells
 from christoffel.nystrom.posterior import Posterior
 from christoffel.nystrom.solve import solve
+from christoffel.partition import cluster, members
 from christoffel.rows import Reservoir, Rows
 from christoffel.threads import each, spread
 

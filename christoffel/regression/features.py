@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from christoffel.arrays import Array, as_points
 from christoffel.errors import InputError
-from christoffel.kernels import Kernel, against
+from christoffel.kernels import Against, Kernel
 
 
 def tiles(rows: int, step: int) -> Iterator[slice]:
@@ -98,7 +98,7 @@ class Span:
 
     @cached_property
     def _evaluators(self) -> dict[str, Callable[[Array], Array]]:
-        return {name: against(self.kernel, self.landmarks, name) for name in ("float32", "float64")}
+        return {name: Against(self.kernel, self.landmarks, name) for name in ("float32", "float64")}
 
 
 def whitened(span: Span, whitener: Array, points: Array) -> Array:

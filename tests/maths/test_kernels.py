@@ -7,7 +7,7 @@ import pytest
 
 import christoffel as cf
 import oracle
-from christoffel.kernels import against
+from christoffel.kernels import Against
 
 NUS = [0.05, 0.3, 0.5, 0.99, 1, 1.5, 2, 2.5, 3.7, 9.5, 10.5, 30]
 CASES = [
@@ -28,7 +28,7 @@ def test_values(kernel: cf.Kernel, name: str, parameters: dict[str, Any]) -> Non
     truth = oracle.kernel_matrix(name, POINTS, right, **parameters)
     np.testing.assert_allclose(kernel(POINTS, right), truth, rtol=1e-11, atol=1e-10)
     np.testing.assert_allclose(kernel.diag(POINTS), truth.diagonal(), rtol=1e-12)
-    single = against(kernel, POINTS, np.float32)(right)
+    single = Against(kernel, POINTS, np.float32)(right)
     assert single.dtype == np.float32
     np.testing.assert_allclose(single, truth, rtol=1e-5, atol=1e-4)
 

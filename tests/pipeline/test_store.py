@@ -10,6 +10,7 @@ import pytest
 import christoffel as cf
 import christoffel_pipeline as cp
 from christoffel_pipeline.store.packing import DamageError, pack, sealed, unpack
+from christoffel_pipeline.store.plan import FORMAT
 from running import ROOT, blobs, command, contents, refusal, stored, summary, table_of, write
 
 
@@ -81,9 +82,9 @@ def test_newer_and_unfinished_stores_are_refused(tmp_path, job):
     (tmp_path / "out/zarr.json").rename(tmp_path / "root.json")
     assert "unfinished" in refusal("top", tmp_path / "out")
     plan = tmp_path / "out/state/zarr.json"
-    plan.write_text(plan.read_text().replace('"format": 1', '"format": 2'))
+    plan.write_text(plan.read_text().replace(f'"format": {FORMAT}', '"format": 99'))
     for arguments in (["info", tmp_path / "out"], job, [*job, "--overwrite"]):
-        assert "format 2" in refusal(*arguments)
+        assert "format 99" in refusal(*arguments)
 
 
 def test_packing_rebuilds_only_known_types():

@@ -12,7 +12,7 @@ from typing import Any
 import christoffel_pipeline as cp
 from christoffel import InputError
 from christoffel_pipeline.config import as_toml, gathered, settings_of
-from christoffel_pipeline.engine.worker import keep_freed_memory
+from christoffel_pipeline.engine.heap import keep_freed_memory
 from christoffel_pipeline.results import wording
 from christoffel_pipeline.settings import COMMANDS, OPTIONS
 from christoffel_pipeline.store.packing import DamageError

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import ctypes
 import functools
 import signal
 import time
@@ -16,24 +14,15 @@ from threadpoolctl import threadpool_limits
 from christoffel import InputError
 from christoffel.threads import keep_serial
 from christoffel_pipeline import __version__
+from christoffel_pipeline.engine.heap import keep_freed_memory
 from christoffel_pipeline.folder import Folder, patiently
 from christoffel_pipeline.store.work import MARKER, Work
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _checked: set[str] = set()
 
 
 class WorkerError(InputError):
     """The cluster, or a worker, cannot take part in this run. The input and the work so far are sound."""
-
-
-@functools.cache
-def keep_freed_memory() -> None:
-    """Stop glibc handing each tile's memory back to the kernel, as Dask's nanny tells it to."""
-    with contextlib.suppress(AttributeError, OSError, TypeError):  # not glibc
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 2**25)
-        mallopt(_M_TRIM_THRESHOLD, 2**27)
 
 
 @functools.cache

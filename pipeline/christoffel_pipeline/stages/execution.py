@@ -22,6 +22,7 @@ from christoffel_pipeline.progress import Progress
 from christoffel_pipeline.results.result import Result
 from christoffel_pipeline.stages import fit
 from christoffel_pipeline.stages.digest import Digest, Rarest
+from christoffel_pipeline.stages.fitted import Fitted
 from christoffel_pipeline.stages.job import Job
 from christoffel_pipeline.stages.runner import Grid, Runner
 from christoffel_pipeline.stages.scoring import Scoring, scored
@@ -94,21 +95,23 @@ class Execution:
         self._take_over()
         if parts:
             model = runner.saved("model", lambda: fit.fitted(job, runner, parts))
-            parts.clear()
         else:
             assert job.parent is not None
             model = work.save("model", job.parent.fitted)
-        shared = work.share("model", model)
+        fitted: Fitted = unpack(model)
         digest = _nothing(runner)
         if census:
+            single = fitted.model.single_pays(table.rows)
+            shared = runner.share("scorer", replace(fitted, model=fitted.model.lean(single)))
             scoring = Scoring(
                 shared, runner.reading, self.store.root, runner.grid, job.command, census.survey.weight
             )
             digest = scored(runner, scoring)
-        return self._commit(runner, census, model, digest)
+        return self._commit(runner, census, fitted, model, digest)
 
-    def _commit(self, runner: Runner, census: Census | None, model: bytes, digest: Digest) -> Result:
-        fitted = unpack(model)
+    def _commit(
+        self, runner: Runner, census: Census | None, fitted: Fitted, model: bytes, digest: Digest
+    ) -> Result:
         for file in self.job.source.files:  # an input may have changed after its last read
             for member in file.members or (file,):
                 member.check()

@@ -50,6 +50,7 @@ def drafted(job: Job, runner: Runner, survey: Survey) -> dict[str, Part]:
 
 def fitted(job: Job, runner: Runner, parts: dict[str, Part]) -> Fitted:
     models, reading = finished(runner, parts), runner.reading
+    parts.clear()  # the drafts take as much memory as the models
     assert reading.scaling is not None
     layout, folded, updates = reading.layout, fingerprints(job.source), 0
     if job.parent:

@@ -40,7 +40,7 @@ def forecast(job: Job) -> dict[str, Any]:
     rows, layout, workers = table.rows, reading.layout, local_workers(settings)
     grid, fitting = job.grid(rows, layout.width), job.command != "apply"
     largest = replace(request_of(settings), memory=solver_memory(settings)).largest_rank
-    effort = Effort.first(settings.tolerance, dimension, layout.width, rows, largest)
+    effort = Effort(settings.tolerance, dimension, layout.width, rows, largest)
     # Wide tables tend to have a flat spectrum, where cells do not help, and narrow ones need few landmarks.
     share = 0.5 if layout.width <= 2 and dimension < 100 else 1.0
     cells = 0 if layout.width > 100 else effort.cell_count(min(rows, 2**17) // 400, share)

@@ -9,7 +9,7 @@ from typing import Any
 
 from christoffel import Model
 from christoffel.fitting import Fit
-from christoffel.nystrom.solve import Links
+from christoffel.nystrom.links import Links
 from christoffel.passes import Pass
 from christoffel_pipeline.stages.runner import Runner
 

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from christoffel.passes import Pass, merged
 from christoffel_pipeline.engine.engine import Engine
+from christoffel_pipeline.engine.heap import release_freed_memory
 from christoffel_pipeline.stages.reading import Block, Reading
 from christoffel_pipeline.store.packing import unpack
 from christoffel_pipeline.store.work import Shared, Work
@@ -24,6 +25,8 @@ Value = TypeVar("Value")
 
 _FAN_IN = 8
 _MOST_TASKS = 4096
+# A step with a result this large leaves far more memory behind than the next one can use.
+_LARGE_BYTES = 2**28
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,11 @@ class Runner:
         before = self.computed + self.reused
         value = compute()
         self.work.save(f"{name}.chunks", self.computed + self.reused - before)
-        return self.work.save(name, value)
+        data = self.work.save(name, value)
+        if len(data) > _LARGE_BYTES:
+            del value
+            release_freed_memory()
+        return data
 
     def share(self, name: str, value: Any) -> Shared:
         return self.work.share(name, self.work.find(name) or self.work.save(name, value))

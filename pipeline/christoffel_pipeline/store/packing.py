@@ -31,6 +31,7 @@ _TAGS = {
     "christoffel.nystrom.calibration": "Calibration",
     "christoffel.nystrom.cells": "Cells",
     "christoffel.nystrom.gram": "Gram GramPass",
+    "christoffel.nystrom.leaves": "Leaves",
     "christoffel.nystrom.posterior": "Posterior",
     "christoffel.nystrom.sampling": "Level",
     "christoffel.nystrom.thinning": "Thinning",

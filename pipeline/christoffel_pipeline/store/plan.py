@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from christoffel_pipeline.settings import flag
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,10 @@ class Plan:
     def fingerprint(self) -> str:
         identity = [self.command, self.settings, self.inputs, self.given, self.format]
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
+
+    def matches(self, other: Plan) -> bool:
+        """Whether both are one job, whichever release planned it."""
+        return replace(other, format=self.format).fingerprint == self.fingerprint
 
     def differences(self, new: Plan) -> str:
         """How a new plan departs from this one, in a phrase."""

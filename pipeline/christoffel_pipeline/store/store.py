@@ -86,7 +86,7 @@ class Store:
 
     def require_plan(self, plan: Plan) -> None:
         other = self.plan()
-        if other is not None and other.fingerprint != plan.fingerprint:
+        if other is not None and not other.matches(plan):
             raise InputError(
                 f"{self.name} holds another job: {other.differences(plan)}. "
                 "Choose another output path, or replace it with --overwrite."
@@ -94,7 +94,7 @@ class Store:
 
     def holds(self, plan: Plan) -> bool:
         other = self.plan()
-        return other is not None and other.fingerprint == plan.fingerprint
+        return other is not None and other.matches(plan)
 
     def clear(self, keep: Work | None = None) -> None:
         """Remove all that we wrote, but ``keep``. At every step the rest is an unfinished store of ours."""
@@ -142,6 +142,10 @@ class Store:
     def tidy(self, work: Work) -> None:
         """Remove what a finished store no longer needs."""
         self.close(work)
+        if (plan := self.plan()) is not None:  # an earlier release may have begun it
+            for name in (self.root / _WORK).names():
+                if name.startswith(plan.fingerprint):
+                    self.close(Work(self.root / f"{_WORK}/{name}"))
         self._sweep()
 
     def _sweep(self) -> None:
