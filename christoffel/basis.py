@@ -97,12 +97,13 @@ class Basis:
         """Whether this basis begins with the other one."""
         return self is other or np.array_equal(self.landmarks[: len(other)], other.landmarks)
 
-    def single_error(self) -> float:
-        """How far single precision moves a residual, measured at landmarks, where it should be zero."""
-        points = self.landmarks[:: len(self) // 48 + 1]
+    def single_error(self, points: Array, variance: Array) -> float:
+        """How far single precision moves a residual, over the variance, at rows from its whole range."""
+        some = np.argsort(variance)[(np.linspace(0, 0.999, 48) ** 2 * len(variance)).astype(np.intp)]
         with np.errstate(all="ignore"):
-            errors = np.abs(column_squares(self.features(points, True)) - self.kernel.diag(points))
-        return float(np.nan_to_num(errors, nan=np.inf).max(initial=0))
+            single, double = (column_squares(self.features(points[some], flag)) for flag in (True, False))
+            errors = np.abs(single - double) / (variance[some] + 1e-300)
+        return float(np.nan_to_num(errors, nan=np.inf).max())
 
     def extended(
         self,

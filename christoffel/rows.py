@@ -122,6 +122,9 @@ class Reservoir:
         importance = np.concatenate([self.importance, other.importance])
         return Reservoir.of(rows, importance, self.size, min(self.cut, other.cut))
 
+    def at_most(self, size: int) -> Reservoir:
+        return Reservoir.of(self.rows, self.importance, size, self.cut)
+
     def sample(self) -> Rows:
         return self.rows.thin(_chances(self.importance, self.cut))[0]
 

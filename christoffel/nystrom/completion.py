@@ -47,7 +47,7 @@ def after_adoption(cells: Cells, gram: Gram, pilot: Posterior, strength: float) 
         return tuple(_in_cells(cells, gram.sums, pool, cells.misfit)[0])
     if len(cells.centres) or rank == len(pilot.shared) or rank > _HIGH_RANK:
         return gram.sums
-    rows = Reservoir.of(held.rows, held.importance, 3 * rank + 1000, held.cut).sample()
+    rows = held.at_most(3 * rank + 1000).sample()
     variance, residual = pilot.uncorrected(rows.points, True)[:2]
     stayed = Pool(rows, variance, strength)[residual <= cells.misfit * variance]
     return (_extended(cells.shared, gram.sums[SHARED], stayed),)

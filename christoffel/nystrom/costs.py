@@ -77,8 +77,8 @@ class Effort:
 
     @property
     def rounding(self) -> float:
-        """The relative error that single precision may add."""
-        return self.tolerance / 10
+        """The relative error that single precision may add to a few rows. The worst of all is larger."""
+        return self.tolerance / 25
 
     def rank(self, count: int = 0) -> int:
         """The most shared landmarks. Beside ``count`` cells, they serve only what lies near a border."""
@@ -135,7 +135,7 @@ def leaf_plan(rank: int, width: int, rows: float, sample: int) -> tuple[int, int
         each_leaf = 7e-4 + 1.6e-7 * own**2 + 1.5e-10 * own * rank**2 + 1e-9 * rows
         each_row = row_seconds(own, width) + 0.05 * row_seconds(rank, width) + 5e-8
         if 1.6 * own * count <= sample:
-            best = min(best, (count * each_leaf + rows * each_row, count, own))
+            best = min(best, (0.02 + count * each_leaf + rows * each_row, count, own))
     return best[1:]
 
 

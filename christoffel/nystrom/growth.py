@@ -48,7 +48,7 @@ def grow(cells: Cells, pool: Pool, effort: Effort, rng: np.random.Generator) -> 
     most = min(max(effort.rank(count), int(1.15 * len(shared))), effort.largest_rank)
     shared, misfits = _fitted(shared, pool, wide, effort.shared_misfit, most, int(share * most), rng)
     bases, single = [shared, *cells.bases[1:]], cells.single.copy()
-    single[SHARED] = _bears_single(shared, pool.variance, effort)
+    single[SHARED] = shared.single_error(pool.rows.points, pool.variance) < effort.rounding
     if not count:
         return Cells((shared,), cells.centres, single, _escape(misfits, effort))
     most = effort.largest_local_rank(count)
@@ -60,7 +60,7 @@ def grow(cells: Cells, pool: Pool, effort: Effort, rng: np.random.Generator) -> 
         (cell, index), own_rng = job
         part = pool[index]
         basis = _fitted(bases[cell], part, importance[index], effort.local_misfit, most, guess, own_rng)[0]
-        bases[cell], single[cell] = basis, _bears_single(basis, part.variance, effort)
+        bases[cell], single[cell] = basis, basis.single_error(part.rows.points, part.variance) < effort.rounding
         return _misfits(basis, part[own_rng.random(len(part)) < judged[index]])
 
     misfits = np.concatenate(list(spread(fit_cell, zip(groups, rng.spawn(len(groups)), strict=True))))
@@ -106,10 +106,6 @@ def _fitted(
     shares = drawn.rows.weights / drawn.rows.weights.sum()
     basis, residual = basis.extended(drawn.rows.points, shares / variance, misfit, most, rng)
     return basis, residual / variance
-
-
-def _bears_single(basis: Basis, variance: Array, effort: Effort) -> bool:
-    return basis.single_error() < effort.rounding * float(np.quantile(variance, 0.02))
 
 
 def _border_weights(cells: Cells, pool: Pool, groups: list[tuple[int, Array]]) -> Array:

@@ -104,7 +104,7 @@ def rough_model(
         rank = min(most, int(1.5 * dimension * len(part) / len(kept)) + (48 if count < 2 else 24))
         importance = part.rows.weights * pool.strength / (1 + part.leverages)
         bases[cell] = basis = bases[cell].extended(part.rows.points, importance, 0, rank, own_rng)[0]
-        single[cell] = basis.single_error() < 0.02 * np.quantile(part.variance, 0.02)
+        single[cell] = basis.single_error(part.rows.points, part.variance) < 0.005
         sums[cell] = basis.gram(part.rows.points, part.rows.weights)
 
     groups = list(members(cells.route(kept.rows.points)[0]))
