@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from christoffel.errors import InputError
 
 Array = NDArray[Any]
+Index = Array | slice
 ALL = slice(None)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -132,7 +132,7 @@ class Basis:
         each(fill, self.tiles(len(candidates) if rank else 0))
         residual = self.residual(candidates, features[:rank])
         floor = 16 * ROUNDING * self.kernel.diag(candidates)
-        chosen, steps = [], []
+        chosen, steps, values = [], [], Against(self.kernel, candidates).blocks(candidates)
         while rank < most:
             gain = np.where(residual > floor, importance * residual, 0)
             if gain.sum() <= target:
@@ -141,11 +141,11 @@ class Basis:
             with np.errstate(divide="ignore", over="ignore"):
                 drawn = np.argpartition(rng.exponential(size=len(gain)) / gain, count - 1)[:count]
             known = features[:rank, drawn]
-            block = self.kernel(candidates[drawn], candidates[drawn]) - known.T @ known
+            block = values(drawn, drawn) - known.T @ known
             kept, inverse = _distinct(block, residual[drawn])
             if len(kept):
                 chosen.append(candidates[drawn[kept]])
-                new = self._append(features, rank, candidates, chosen[-1], known[:, kept], inverse)
+                new = _appended(features, rank, partial(values, drawn[kept]), known[:, kept], inverse)
                 residual -= column_squares(new)
                 steps.append((inverse, known[:, kept]))
                 rank += len(kept)
@@ -156,18 +156,6 @@ class Basis:
             return self, residual
         landmarks = np.concatenate([self.landmarks, *chosen])
         return Basis(self.kernel, landmarks, self._whitener_after(steps, rank)), np.maximum(residual, 0)
-
-    def _append(
-        self, features: Array, rank: int, candidates: Array, landmarks: Array, known: Array, inverse: Array
-    ) -> Array:
-        """Write the candidates' features on new landmarks, whose earlier features are ``known``."""
-        new, evaluate = features[rank : rank + len(landmarks)], Against(self.kernel, landmarks)
-
-        def fill(tile: slice) -> None:
-            np.matmul(inverse, evaluate(candidates[tile]) - known.T @ features[:rank, tile], out=new[:, tile])
-
-        each(fill, bands(len(candidates), 1024))
-        return new
 
     def _whitener_after(self, steps: list[tuple[Array, Array]], rank: int) -> Array:
         whitener = np.zeros((rank, rank))
@@ -191,6 +179,19 @@ class Basis:
     @cached_property
     def _narrow(self) -> Array:
         return narrowed(self.whitener)
+
+
+def _appended(
+    features: Array, rank: int, values: Callable[[slice], Array], known: Array, inverse: Array
+) -> Array:
+    """Write the candidates' features on new landmarks, given their kernel values and first features."""
+    new = features[rank : rank + len(inverse)]
+
+    def fill(tile: slice) -> None:
+        np.matmul(inverse, values(tile) - known.T @ features[:rank, tile], out=new[:, tile])
+
+    each(fill, bands(features.shape[1], 1024))
+    return new
 
 
 def _distinct(block: Array, residual: Array) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import DTypeLike
 
-from christoffel.arrays import Array
+from christoffel.arrays import Array, Index
 
 # Coordinates beyond this would overflow when squared in single precision.
 _FARTHEST = 1e15
@@ -42,11 +42,11 @@ class Distances:
         np.einsum("ij,ij->j", result[:width], result[:width], out=result[width + 1])
         return result
 
-    def blocks(self, points: Array) -> Callable[[slice, slice], Array]:
-        """A function of a slice of the landmarks and one of the points. Squares can round below zero."""
+    def blocks(self, points: Array) -> Callable[[Index, Index], Array]:
+        """A function of indices into the landmarks and the points. Squares can round below zero."""
         right = self.extended(points)
 
-        def block(rows: slice, columns: slice) -> Array:
+        def block(rows: Index, columns: Index) -> Array:
             squares: Array = self.left[rows] @ right[:, columns]
             if self._doubtful is not None:
                 self._mend(squares, self._doubtful[rows], self._landmarks[rows], points[columns])

@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import DTypeLike
 
-from christoffel.arrays import ALL, Array
+from christoffel.arrays import ALL, Array, Index
 from christoffel.kernels.radial import Radial
 
 
@@ -31,8 +31,8 @@ class Against:
     def __call__(self, points: Array) -> Array:
         return self.blocks(points)(ALL, ALL)
 
-    def blocks(self, points: Array) -> Callable[[slice, slice], Array]:
-        """Prepare the points too. The result takes a slice of the landmarks and one of the points."""
+    def blocks(self, points: Array) -> Callable[[Index, Index], Array]:
+        """Prepare the points too. The result takes an index into the landmarks and one into the points."""
         kernel, landmarks = self._kernel, self._landmarks
         if self._distances and isinstance(kernel, Radial):
             squares = self._distances.blocks(kernel.coordinates(points))

@@ -24,6 +24,8 @@ from christoffel.threads import spread
 # An audit sees only some thousand rows, so it must pass with room to spare.
 _MARGIN = 0.8
 _MEDIAN_MARGIN = 0.9
+# The exact scores are taken in single precision if that moves them by less than this.
+_ROUNDING = 2e-4
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ class Audit:
         thousands of other rows, would be scored far too low.
         """
         pool = pool.rekeyed(rng)
-        twins = np.arange(len(pool)) if twins is None else twins
+        merged, twins = (pool, np.arange(len(pool))) if twins is None else (_merged(pool, twins), twins)
         chances = pool.rows.own / pool.rows.weights
         counts = pool.rows.weights / np.maximum(pool.rows.own, faded)
         spare = 1 if len(pool) <= size and chances.min() == 1 else 0.2
@@ -105,7 +107,7 @@ class Audit:
         present = pool.rows.own > faded * rng.random(len(pool)) if faded else True
         rarest = np.argsort(-pool.variance * present)[: min(500, most)]
         probed = np.concatenate([ordinary, rng.choice(rarest, (len(rarest) + 1) // 2, replace=False)])
-        merged, probes = _merged(pool, twins).rekeyed(rng), pool[probed]
+        merged, probes = merged.rekeyed(rng), pool[probed]
         included = np.ones(len(merged), bool)
         included[twins[probed]] = len(probed) >= len(pool)
         # The other rows make up for the probes' weight: errors grow with the weight nearby.
@@ -198,7 +200,14 @@ def _exact(kernel: Kernel, measure: Pool, points: Array, ordinary: int) -> tuple
     """The points' variance under the measure, and the mean sharpness of some of the ``ordinary`` first."""
     strength = measure.rows.weights * measure.strength
     exact = Exact.of(kernel, measure.rows.points, strength)
-    truth = np.concatenate(list(spread(exact.variance, np.array_split(points, 4))))
-    some = slice(0, ordinary, ordinary // 128 + 1)
-    moments = exact.fourth_moments(points[some], strength)
-    return truth, float(np.minimum(moments / (truth[some] ** 3 + 1e-300), 1).mean())
+    some = points[: ordinary : ordinary // 96 + 1]
+    known = exact.variance(some)
+    single = exact.shared.single_error(some, known) < _ROUNDING
+
+    def variance(part: Array) -> Array:
+        return (
+            exact.shared.residual(part, exact.shared.features(part, True)) if single else exact.variance(part)
+        )
+
+    truth = np.concatenate(list(spread(variance, np.array_split(points, 8))))
+    return truth, float(np.minimum(exact.fourth_moments(some, strength) / (known**3 + 1e-300), 1).mean())

@@ -19,7 +19,6 @@ from christoffel.nystrom.gram import Gram
 from christoffel.nystrom.posterior import Posterior
 from christoffel.nystrom.sampling import Pool, variances
 from christoffel.partition import members
-from christoffel.rows import Reservoir
 from christoffel.threads import each
 
 # The regression's ridge, as a share of the model's. It tames directions that the sample barely has.

@@ -60,7 +60,10 @@ def grow(cells: Cells, pool: Pool, effort: Effort, rng: np.random.Generator) -> 
         (cell, index), own_rng = job
         part = pool[index]
         basis = _fitted(bases[cell], part, importance[index], effort.local_misfit, most, guess, own_rng)[0]
-        bases[cell], single[cell] = basis, basis.single_error(part.rows.points, part.variance) < effort.rounding
+        bases[cell], single[cell] = (
+            basis,
+            basis.single_error(part.rows.points, part.variance) < effort.rounding,
+        )
         return _misfits(basis, part[own_rng.random(len(part)) < judged[index]])
 
     misfits = np.concatenate(list(spread(fit_cell, zip(groups, rng.spawn(len(groups)), strict=True))))
@@ -149,10 +152,14 @@ def _first_centres(
     some = pool.rekeyed(rng).draw(1500 * count, importance)
     labels = replace(cells, centres=centres).route(some.rows.points, True)[0]
     most = 4 * effort.largest_local_rank(count) // 3
-    misfits = []
-    for _, index in sorted(members(labels), key=lambda group: len(group[1]))[-3:]:
+
+    def tried(job: tuple[tuple[int, Array], np.random.Generator]) -> Array:
+        (_, index), own_rng = job
         known, unseen = some[index[::2]], some[index[1::2][:200]]
         basis = Basis.empty(cells.shared.kernel, effort.width)
-        basis = _fitted(basis, known, known.rows.weights, 4 * effort.local_misfit, most, most // 2, rng)[0]
-        misfits.append(_misfits(basis, unseen))
+        basis = _fitted(basis, known, known.rows.weights, effort.escape / 5, most, most // 2, own_rng)[0]
+        return _misfits(basis, unseen)
+
+    largest = sorted(members(labels), key=lambda group: len(group[1]))[-2:]
+    misfits = list(spread(tried, zip(largest, rng.spawn(len(largest)), strict=True)))
     return centres if np.median(np.concatenate(misfits)) < effort.escape else cells.centres
