@@ -64,7 +64,7 @@ def whitener(matrix: Array) -> Array:
     rest = matrix[half:, half:]
     add_square(rest, link.T, np.subtract)
     bottom = whitener(rest)
-    link = _upper_product(top.T, link)
+    link = upper_product(top.T, link)
     np.negative(lower_product(bottom, link.T), out=matrix[half:, :half])
     matrix[:half, half:] = 0
     return matrix
@@ -99,8 +99,9 @@ def column_squares(matrix: Array) -> Array:
     return squares
 
 
-def _upper_product(upper: Array, right: Array) -> Array:
-    product = np.empty(right.shape)
+def upper_product(upper: Array, right: Array) -> Array:
+    """The same as `lower_product`, for an upper triangular matrix."""
+    product = np.empty(right.shape, np.result_type(upper, right))
 
     def fill(band: slice) -> None:
         np.matmul(upper[band, band.start :], right[band.start :], out=product[band])

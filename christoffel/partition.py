@@ -12,8 +12,9 @@ class Nearest:
     """Finds the index of each point's nearest centre, and the squared distance to it."""
 
     def __init__(self, centres: Array) -> None:
-        sizes = np.abs(centres - centres[len(centres) // 2]).max(axis=1)
-        self._unit = float(np.sort(sizes)[len(sizes) // 2]) or 1.0
+        middle = len(centres) // 2
+        sizes = np.abs(centres - np.sort(centres, axis=0)[middle]).max(axis=1)
+        self._unit = float(np.sort(sizes)[middle] or np.abs(centres).max() or 1)
         self._double = Distances(centres, 1 / self._unit, np.float64, False)
         # Single precision must resolve the gap from each centre to its neighbour.
         gaps = self._double.left @ self._double.extended(centres) + np.diag(np.full(len(centres), np.inf))

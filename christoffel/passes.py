@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from christoffel.arrays import Array
+from christoffel.arrays import Array, bands
 from christoffel.rows import Reservoir, Rows
 from christoffel.threads import spread
 
@@ -77,16 +77,13 @@ class InMemory:
     weights: Array
     seed: int
 
-    def blocks(self) -> list[slice]:
-        step = block_rows(*self.points.shape)
-        return [slice(start, start + step) for start in range(0, len(self.points), step)]
-
     def reduce(self, name: str, passes: Sequence[Pass[Any]]) -> list[Any]:
         def summarise(block: slice) -> list[Any]:
             rows = Rows.of(self.points[block], self.weights[block], self.seed, block.start).positive()
             return [one.summarise(rows) for one in passes]
 
-        return functools.reduce(functools.partial(merged, passes), spread(summarise, self.blocks()))
+        blocks = bands(len(self.points), block_rows(*self.points.shape))
+        return functools.reduce(functools.partial(merged, passes), spread(summarise, blocks))
 
     def once(self, name: str, compute: Callable[[], Summary]) -> Summary:
         return compute()

@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from numbers import Integral
@@ -14,7 +13,7 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from christoffel.arrays import Array, as_points, as_weights
+from christoffel.arrays import Array, as_points, as_weights, bands
 from christoffel.density.spread import spread
 from christoffel.errors import InputError
 from christoffel.linalg import column_squares, lower_inverse, lower_product, whitener
@@ -59,9 +58,8 @@ class PolynomialBasis:
             done += len(raw)
         return values
 
-    def tiles(self, rows: int) -> Iterator[slice]:
-        step = max(512, 2**18 // len(self))
-        return (slice(start, start + step) for start in range(0, rows, step))
+    def tiles(self, rows: int) -> list[slice]:
+        return bands(rows, max(512, 2**18 // len(self)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from christoffel import density, logconcave
 from christoffel.api import fit
-from christoffel.arrays import Array, as_weights
+from christoffel.arrays import Array, as_weights, bands
 from christoffel.density.spread import spread
 from christoffel.errors import InputError
 from christoffel.kernels import Kernel
@@ -143,7 +143,9 @@ class LogConcaveDensity(_Density):
         """The log-density at each row. It is finite outside the fitted range too."""
         check_is_fitted(self, "density_")
         points = self._checked(X, reset=False)
-        return np.concatenate([self.density_.log_density(points[block]) for block in _blocks(len(points))])
+        return np.concatenate(
+            [self.density_.log_density(points[block]) for block in bands(len(points), _BLOCK_ROWS)]
+        )
 
     def sample(self, n_samples: int = 1, random_state: RandomState = None) -> Array:
         """Draw rows from the fitted density."""
@@ -159,7 +161,7 @@ class LogConcaveDensity(_Density):
             logconcave.design(_sample(points, own, seed), seed, self._names()) if afresh else self.design_
         )
         sketch = None if afresh else logconcave.scaled(self.sketch_, self.decay)
-        for block in _blocks(len(points)):
+        for block in bands(len(points), _BLOCK_ROWS):
             part = logconcave.summarise(design, Rows.of(points[block], own[block], seed))
             sketch = part if sketch is None else logconcave.merge(sketch, part)
         assert sketch is not None
@@ -171,10 +173,6 @@ class LogConcaveDensity(_Density):
 
 def _seed(random_state: RandomState) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
-
-
-def _blocks(rows: int) -> list[slice]:
-    return [slice(start, start + _BLOCK_ROWS) for start in range(0, rows, _BLOCK_ROWS)]
 
 
 def _sample(points: Array, weights: Array, seed: int) -> Rows:

@@ -19,6 +19,8 @@ from christoffel.rows import Rows
 
 SOLVERS = ("sgd", "accelerated", "direct")
 _MOST_LANDMARKS = 2048
+# From so many rows a feature, a step a batch learns as much as a step a row. With few, it saves no time.
+_LONG, _FEW_FEATURES = 150, 256
 # The peak of a design in bytes, over the squared number of landmarks: the trial's features and its solve.
 _BYTES_PER_SQUARE = 160
 
@@ -46,6 +48,8 @@ class Design:
         Where the online solvers start: the trial's fit, on ψ.
     studied : (s,)
         The fingerprints of the rows behind ``initial``. Those rows cannot measure the error.
+    batch
+        The rows of each step on a long table, which are never whitened one by one. 0 is a step a row.
     """
 
     solver: str
@@ -62,6 +66,7 @@ class Design:
     seed: int
     initial: Array
     studied: Array
+    batch: int = 0
 
     @property
     def kernel(self) -> Kernel:
@@ -71,18 +76,17 @@ class Design:
     def landmarks(self) -> int:
         return len(self.span.landmarks)
 
-    @property
-    def row_bytes(self) -> int:
-        """A bound on what ``prepare`` returns for one row."""
-        return self.whitener.itemsize * (len(self.span) + 64) + 16 * len(self.target_scale) + 2
-
-    def features(self, points: Array) -> Array:
-        """ψ(points), of shape (n, p)."""
+    def features(self, points: Array, raw: bool = False) -> Array:
+        """ψ(points), of shape (n, p), or with ``raw`` the span's values that ``whitener`` turns into them."""
         if points.shape[1] != len(self.span.stretch):
             raise InputError(
                 f"The regression has {len(self.span.stretch)} columns, but the rows have {points.shape[1]}."
             )
-        return whitened(self.span, self.whitener, points)
+        return (
+            self.span.by_row(points, self.whitener.dtype)
+            if raw
+            else whitened(self.span, self.whitener, points)
+        )
 
     def standardised(self, rows: Rows) -> tuple[Array, Array]:
         """Targets and weights in the solvers' units, both (n, t) and both 0 where a target is absent."""
@@ -162,7 +166,10 @@ def design(
     factor = narrowed(trial.span, factor, rows.points, trial.floor)
     mean_weight = float(usable.weights.sum() / (usable.weights / usable.own).sum())
     figures = whitening, chosen, ridge is not None, dimension, trial.floor
-    return Design(solver, trial.span, factor, *figures, centre, scale, mean_weight, seed, initial, studied)
+    long = solver == "sgd" and len(factor) > _FEW_FEATURES and total >= _LONG * len(factor)
+    batch = 512 * (1 + len(factor) // 1500) if long else 0
+    units = centre, scale, mean_weight
+    return Design(solver, trial.span, factor, *figures, *units, seed, initial, studied, batch)
 
 
 def shuffled_draw(rows: Rows, size: int) -> Rows:

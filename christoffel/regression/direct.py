@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from christoffel.arrays import Array
+from christoffel.arrays import Array, bands
 from christoffel.errors import InputError
 from christoffel.linalg import lower_product, whitener
 from christoffel.regression.choices import Design
-from christoffel.regression.features import Predictor, tiles
+from christoffel.regression.features import Predictor
 from christoffel.regression.online import check_keep
 from christoffel.regression.progress import LeastSquares, Report
 from christoffel.regression.whitening import landmark_factor
@@ -78,7 +78,7 @@ def summarise(design: Design, rows: Rows) -> Sums:
         points, y, w = rows.points[members], targets[members], weights[members]
         with np.errstate(over="ignore", invalid="ignore"):
             totals[part] = [values.sum(axis=0) for values in (w, w * y, w * y**2, w**2)]
-        for tile in tiles(len(points), 2048):
+        for tile in bands(len(points), 2048):
             features = design.features(points[tile])
             moment[part] += features.T @ (w[tile] * y[tile]).astype(features.dtype)
             for pattern, roots in enumerate(np.sqrt(w[tile, :patterns]).T):

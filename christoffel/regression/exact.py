@@ -9,10 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from christoffel.arrays import Array, as_points, require_positive
+from christoffel.arrays import Array, as_points, bands, require_positive
 from christoffel.errors import InputError
 from christoffel.kernels import Kernel
-from christoffel.regression.features import tiles
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +25,7 @@ class Expansion:
     def predict(self, points: ArrayLike) -> Array:
         points = as_points(points, self.points.shape[1])
         result = np.empty((len(points), *self.coefficients.shape[1:]))
-        for tile in tiles(len(points), max(16, 2**17 // len(self.points))):
+        for tile in bands(len(points), max(16, 2**17 // len(self.points))):
             result[tile] = self.kernel(points[tile], self.points) @ self.coefficients
         return result
 
@@ -85,7 +84,7 @@ def least_mean_squares(
             f"Use at most {2 * step / (steps * diagonal).max():g}."
         )
     moves = np.zeros(values.shape)
-    for block in tiles(count, 64):
+    for block in bands(count, 64):
         gram = kernel(points[block], points[: block.stop])
         errors = values[block] - gram[:, : block.start] @ moves[: block.start]
         system = gram[:, block]

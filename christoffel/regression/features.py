@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from christoffel.arrays import Array, as_points
+from christoffel.arrays import ALL, Array, as_points, bands
 from christoffel.errors import InputError
 from christoffel.kernels import Against, Kernel
-
-
-def tiles(rows: int, step: int) -> Iterator[slice]:
-    return (slice(start, start + step) for start in range(0, rows, step))
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,11 +78,21 @@ class Span:
         """Every function at a tile of points, of shape (len(self), n)."""
         return np.concatenate([self.trend(points), self._kernel_values(points, dtype)], dtype=dtype)
 
+    def by_row(self, points: Array, dtype: DTypeLike) -> Array:
+        """The same for any number of points, of shape (n, len(self))."""
+        split, values = len(self.trend), np.empty((len(points), len(self)), dtype)
+        values[:, :split] = self.trend(points).T
+        if len(self.landmarks):
+            block = Against(self.kernel, self.trend.clip(points) * self.stretch, dtype).blocks(self.landmarks)
+            for tile in bands(len(points), 2**16 // len(self) + 1):
+                values[tile, split:] = block(tile, ALL)
+        return values
+
     def combine(self, points: Array, coefficients: Array) -> Array:
         """Σ_j coefficients[j] × function j, of shape (n, t)."""
         split = len(self.trend)
         result = np.empty((len(points), coefficients.shape[1]))
-        for tile in tiles(len(points), max(32, 2**15 // len(self))):
+        for tile in bands(len(points), max(32, 2**15 // len(self))):
             result[tile] = self.trend(points[tile]).T @ coefficients[:split]
             result[tile] += self._kernel_values(points[tile], np.float64).T @ coefficients[split:]
         return result
@@ -105,10 +111,10 @@ def whitened(span: Span, whitener: Array, points: Array) -> Array:
     """ψ = whitener @ span(points), of shape (n, p), in the lower triangular whitener's precision."""
     size = len(span)
     features = np.empty((len(points), size), whitener.dtype)
-    bands = list(tiles(size, 16 * max(4, -(-size // 160))))
-    for tile in tiles(len(points), max(256, 2**17 // size)):
+    parts = bands(size, 16 * max(4, -(-size // 160)))
+    for tile in bands(len(points), max(256, 2**17 // size)):
         values = span(points[tile], whitener.dtype).T
-        for band in bands:
+        for band in parts:
             np.matmul(values[:, : band.stop], whitener[band, : band.stop].T, out=features[tile, band])
     return features
 

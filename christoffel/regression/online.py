@@ -8,6 +8,7 @@ import numpy as np
 
 from christoffel.arrays import Array
 from christoffel.errors import InputError
+from christoffel.linalg import upper_product
 from christoffel.regression import steps
 from christoffel.regression.choices import Design
 from christoffel.regression.features import Predictor
@@ -24,7 +25,7 @@ _CHOICE_POWER = 6
 _REPORT_POWER = 3
 # Momentum, in units of step/features. Above about 1 the accelerated recursion is unstable.
 _PUSH = 0.25
-_LONGEST_RUN = 32 * steps.BLOCK
+_LONGEST_RUN = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,7 @@ class Prepared:
     Attributes
     ----------
     features : (n, p)
+        Not yet whitened, if the design takes batches. There are then no ``grams``.
     grams : (n, 64)
         The Gram matrix of each block of 64 rows.
     targets, weights : (n, t)
@@ -112,10 +114,11 @@ def prepare(design: Design, rows: Rows, rehearsal: Rows | None = None) -> Prepar
         rows = Rows.concatenate([rows, replace(rehearsal, weights=rehearsal.own)])[order]
     targets, weights = design.standardised(rows)
     useful = weights.any(axis=1)
-    features = design.features(rows.points[useful])
+    features = design.features(rows.points[useful], raw=bool(design.batch))
+    grams = np.empty((len(features), 0)) if design.batch else steps.block_grams(features)
     unseen = fresh & ~np.isin(fingerprints(rows), design.studied)
     kept = (values[useful] for values in (targets, weights, fresh, unseen))
-    return Prepared(features, steps.block_grams(features), *kept)
+    return Prepared(features, grams, *kept)
 
 
 def start(design: Design) -> State:
@@ -137,7 +140,8 @@ def learn(state: State, prepared: Prepared) -> State:
     with np.errstate(over="ignore", invalid="ignore"):
         while done < len(prepared):
             # The averages are scored as they stood at the start of a run, so runs stay short beside the past.
-            size = min(_LONGEST_RUN, steps.BLOCK * (1 + int(state.clock) // (32 * steps.BLOCK)))
+            unit = state.design.batch or steps.BLOCK
+            size = unit * min(_LONGEST_RUN, 1 + int(state.clock) // (32 * unit))
             run = prepared[done : done + size]
             state = _stepped(_scored(state, run), run)
             done += size
@@ -181,11 +185,15 @@ def _scored(state: State, run: Prepared) -> State:
     """Score the averages and the linear model on the run, and then teach the linear model."""
     size, learners, count = state.average.shape
     targets, weights = run.targets, run.weights * run.unseen[:, None]
-    predictions = run.features @ state.average.reshape(size, -1).astype(run.features.dtype)
+    average, whitener = state.average.reshape(size, -1).astype(run.features.dtype), state.design.whitener
+    # The whitener is triangular and the trend comes first, so these span the columns alone.
+    trend = slice(len(state.linear.moment))
+    columns = run.features[:, trend].astype(np.float64)
+    if state.design.batch:
+        average, columns = upper_product(whitener.T, average), columns @ whitener[trend, trend].T
+    predictions = run.features @ average
     errors = (predictions.reshape(-1, learners, count) - targets[:, None]) ** 2
     losses = np.einsum("nkt,nt->kt", errors, weights)
-    # The whitener is triangular and the trend comes first, so these span the columns alone.
-    columns = run.features[:, : len(state.linear.moment)].astype(np.float64)
     linear_errors = (columns @ state.linear.solution - targets) ** 2
     sums = [np.einsum("nt,nt->t", weights, values) for values in (targets, targets**2, linear_errors)]
     leading = losses[state.leaders, np.arange(count)]
@@ -209,6 +217,10 @@ def _stepped(state: State, run: Prepared) -> State:
     if state.design.solver == "accelerated":
         push = np.repeat(_PUSH / (size * np.maximum(STEPS, 1)), count)
         iterate, anchor, added = steps.accelerated(*rows, iterate, anchor, push, state.clock, np.diff(mass))
+    elif batch := state.design.batch:
+        iterate, added = steps.batched(
+            run.features, state.design.whitener, batch, *rows[2:], iterate, np.diff(mass)
+        )
     else:
         iterate, added = steps.plain(*rows, iterate, np.diff(mass))
     average = mass[0] * state.average + added.reshape(shape)

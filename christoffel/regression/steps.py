@@ -9,8 +9,8 @@ Learners are columns: arrays of shape (p, k) hold their coefficients, and (n, k)
 
 import numpy as np
 
-from christoffel.arrays import Array
-from christoffel.regression.features import tiles
+from christoffel.arrays import Array, bands
+from christoffel.linalg import column_squares, lower_product, upper_product
 
 BLOCK = 64
 
@@ -18,7 +18,7 @@ BLOCK = 64
 def block_grams(features: Array) -> Array:
     """The Gram matrix of each block of rows, of shape (n, BLOCK)."""
     grams = np.zeros((len(features), BLOCK), features.dtype)
-    for block in tiles(len(features), BLOCK):
+    for block in bands(len(features), BLOCK):
         part = features[block]
         grams[block, : len(part)] = part @ part.T
     return grams
@@ -31,7 +31,7 @@ def plain_moves(features: Array, grams: Array, targets: Array, steps: Array, ite
     moves = np.empty(targets.shape, features.dtype)
     index = np.arange(len(features))
     diagonals = (_inverse(steps) + grams[index, index % BLOCK, None]).T
-    for block in tiles(len(features), BLOCK):
+    for block in bands(len(features), BLOCK):
         part = features[block]
         system = np.array(grams[block, : len(part)], np.float64)
         diagonal, upper = system.reshape(-1)[:: len(part) + 1], system.T
@@ -53,6 +53,33 @@ def plain(
     later = _tail_sums(shares)
     moves *= later[:, None]
     return last.astype(np.float64), later[0] * iterate + features.T @ moves
+
+
+def batched(
+    values: Array, whitener: Array, size: int, targets: Array, steps: Array, iterate: Array, shares: Array
+) -> tuple[Array, Array]:
+    """As `plain`, but with one step for ``size`` rows, whose features are whitener @ ``values``.
+
+    Only the batch's gradient g is whitened, so a row costs p and not p². The step is the implicit one along
+    g: it minimises |θ − θ₀|² + Σ γ_t (y_t − θ·x_t)² on that line, and cannot overshoot either.
+    """
+    dtype = values.dtype
+    iterate, total = iterate.copy(), np.zeros(iterate.shape)
+    coefficients = upper_product(whitener.T, iterate.astype(dtype))
+    for batch in bands(len(values), size):
+        part, rates = values[batch], steps[batch]
+        errors = rates * (targets[batch] - part @ coefficients)
+        # A wild target must not overflow in single precision.
+        largest = np.abs(errors).max(axis=0) + 1e-300
+        gradient = lower_product(whitener, ((errors / largest).astype(dtype).T @ part).T)
+        direction = upper_product(whitener.T, gradient)
+        length = column_squares(gradient.astype(np.float64))
+        bend = np.einsum("nk,nk->k", rates, (part @ direction).astype(np.float64) ** 2)
+        stride = largest * length / (length + bend + 1e-300)
+        iterate += stride * gradient
+        coefficients += (stride * direction).astype(dtype)
+        total += shares[batch].sum() * iterate
+    return iterate, total
 
 
 def accelerated(
@@ -80,7 +107,7 @@ def accelerated(
     moves, inverse = np.empty(targets.shape), _inverse(steps)
     lags = np.subtract.outer(np.arange(BLOCK), np.arange(BLOCK)).astype(np.float64)
     learners = iterate.shape[1]
-    for block in tiles(count, BLOCK):
+    for block in bands(count, BLOCK):
         part, now = features[block], times[block, None]
         size = len(part)
         seen = part @ np.hstack([scaled, drift]).astype(dtype)

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from christoffel.arrays import Array
+from christoffel.arrays import Array, bands
 from christoffel.basis import Basis
 from christoffel.linalg import column_squares, lower_product, whitener
-from christoffel.regression.features import Span, tiles, whitened
+from christoffel.regression.features import Span, whitened
 from christoffel.regression.search import rows_for
 from christoffel.regression.trial import orthonormal
 from christoffel.rows import Rows, random_keys
@@ -37,7 +37,7 @@ def leverage_covariance(span: Span, basis: Basis, sample: Rows, whitening: float
     root = whiten(head, _covariance(span, head, sample.draw(sample.weights, 4096)[0]), whitening)[0]
     rough = replace(span, landmarks=head.landmarks)
     leverage = np.concatenate(
-        [column_squares(whitened(rough, root, sample.points[tile]).T) for tile in tiles(len(sample), 4096)]
+        [column_squares(whitened(rough, root, sample.points[tile]).T) for tile in bands(len(sample), 4096)]
     )
     importance = sample.weights * (leverage + np.median(leverage))
     return _covariance(span, basis, sample.draw(importance, rows_for(len(basis)))[0])

@@ -219,3 +219,18 @@ def test_a_stream_of_small_unscaled_batches():
         model.partial_fit(batch.points * units, batch.targets[:, 0])
     assert np.mean((model.predict(TEST.points * units) - TEST.targets[:, 0]) ** 2) < 0.046
     assert model.report_.rows == len(TRAIN)
+
+
+@pytest.mark.parametrize("noise", [0.3, 0.01])
+def test_a_long_table_learns_in_batches_as_well_as_the_direct_solver(noise):
+    rng = np.random.default_rng(0)
+    x = rng.standard_t(5, (110_000, 3))
+    y = np.sin(x[:, 0] * x[:, 1]) + np.cos(x[:, 2]) + noise * rng.normal(size=len(x))
+    weights, train, test = rng.lognormal(size=len(x)), slice(100_000), slice(100_000, None)
+    errors = {}
+    for solver in ("sgd", "direct"):
+        model = OnlineKernelRegressor(solver=solver, n_landmarks=300).fit(x[train], y[train], weights[train])
+        assert bool(model.design_.batch) == (solver == "sgd")
+        errors[solver] = np.mean((model.predict(x[test]) - y[test]) ** 2)
+        assert model.report_.rmse[0] == pytest.approx(errors[solver] ** 0.5, rel=0.15)
+    assert errors["sgd"] <= 1.05 * errors["direct"]

@@ -31,6 +31,25 @@ def test_blocks_equal_the_loop(momentum):
     np.testing.assert_allclose(summed, total, atol=1e-10)
 
 
+def test_a_batch_takes_the_implicit_step_along_its_gradient():
+    rng = np.random.default_rng(0)
+    values, whitener = rng.standard_t(3, (150, 90)), np.tril(rng.normal(size=(90, 90))) / 9
+    targets, rates, shares = rng.normal(size=(150, 2)), rng.random((150, 2)) * [1e-3, 10], rng.random(150)
+    theta, total = rng.normal(size=(90, 2)), 0
+    last, summed = steps.batched(values, whitener, 40, targets, rates, theta, shares)
+    for start in range(0, 150, 40):
+        x, y, rate = (part[start : start + 40] for part in (values @ whitener.T, targets, rates))
+        theta = theta.copy()
+        for learner, root in enumerate(np.sqrt(rate.T)):
+            errors = root * (y[:, learner] - x @ theta[:, learner])
+            gradient = x.T @ (root * errors)
+            line = np.concatenate([gradient, root * (x @ gradient)])[:, None]
+            theta[:, learner] += np.linalg.lstsq(line, np.append(np.zeros(90), errors))[0] * gradient
+        total = total + shares[start : start + 40].sum() * theta
+    np.testing.assert_allclose(last, theta, atol=1e-10)
+    np.testing.assert_allclose(summed, total, atol=1e-8)
+
+
 @pytest.mark.parametrize("online", [False, True])
 def test_the_kernel_form_equals_the_loop(online):
     rng = np.random.default_rng(1)

@@ -1,5 +1,6 @@
 """Real kills, signals, twin runs and failing disks."""
 
+import errno
 import json
 import os
 import resource
@@ -9,8 +10,10 @@ import time
 import numpy as np
 import psutil
 import pytest
+from fsspec.implementations.local import LocalFileSystem
 
 import christoffel_pipeline as cp
+from christoffel_pipeline.folder import Folder
 from running import alive, blobs, read_until, refusal, started, stored, summary, wait_for, write
 
 STAGES = ["open", "survey", "landmarks", "regression design", "gram", "solve", "shuffle", "learn", "score"]
@@ -136,6 +139,30 @@ def test_a_write_that_finds_no_room_resumes_later(tmp_path, job):
     assert "File too large. Run the same command to resume" in messages
     summary(*job[0], tmp_path / "out")
     assert_same(tmp_path / "out", job[1])
+
+
+class Flaky(LocalFileSystem):
+    """A real disk that fails its first reads."""
+
+    cachable = False
+
+    def __init__(self, failures, number):
+        super().__init__()
+        self.failures, self.number = failures, number
+
+    def cat_file(self, path, *arguments, **options):
+        self.failures -= 1
+        if self.failures >= 0:
+            raise OSError(self.number, os.strerror(self.number))
+        return super().cat_file(path, *arguments, **options)
+
+
+def test_only_a_storage_error_that_may_pass_is_tried_again(tmp_path):
+    (tmp_path / "file").write_bytes(b"content")
+    assert Folder(Flaky(2, errno.ESTALE), str(tmp_path)).read("file") == b"content"
+    for failures, number in ((1, errno.EROFS), (1, errno.EACCES), (4, errno.EIO)):
+        with pytest.raises(OSError, match=os.strerror(number)):
+            Folder(Flaky(failures, number), str(tmp_path)).read("file")
 
 
 @pytest.mark.parametrize("moved", [False, True])

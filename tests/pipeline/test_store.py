@@ -87,6 +87,22 @@ def test_newer_and_unfinished_stores_are_refused(tmp_path, job):
         assert "format 99" in refusal(*arguments)
 
 
+@pytest.mark.parametrize("finished", [True, False])
+def test_the_same_command_takes_up_a_store_of_an_older_format(tmp_path, job, finished):
+    values, plan = stored(tmp_path / "out"), tmp_path / "out/state/zarr.json"
+    plan.write_text(plan.read_text().replace(f'"format": {FORMAT}', '"format": 1'))
+    if not finished:
+        old = tmp_path / f"out/state/work/{cp.open(tmp_path / 'out').plan.fingerprint}-0.1.0"
+        old.mkdir(parents=True)
+        (old / "model").write_bytes(b"of another release")
+        (tmp_path / "out/zarr.json").unlink()
+        (tmp_path / "out/leverage/c/1").write_bytes(b"of another release")
+    assert summary(*job)["chunks_computed"] == (0 if finished else 6)
+    np.testing.assert_array_equal(stored(tmp_path / "out"), values)
+    assert cp.open(tmp_path / "out").verify() == []
+    assert not (tmp_path / "out/state/work").exists()
+
+
 def test_packing_rebuilds_only_known_types():
     value = (
         cf.Laplace(2.0),

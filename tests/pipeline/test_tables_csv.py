@@ -111,6 +111,10 @@ def test_a_stray_word_is_named_and_can_be_excluded(tmp_path, monkeypatch):
     assert table.take(np.array([0, 3000]), ["a"])["a"].to_pylist() == ["1.5", "oops"]
 
 
+def test_a_last_row_may_be_called_total(tmp_path):
+    assert_array_equal(matrix_of(table_of(tmp_path, CLEAN + "Total,4,50\n")), [*VALUES, [4, 50]])
+
+
 def test_missing_values_and_booleans(tmp_path):
     table = table_of(tmp_path, "a,b,c\n1,True,\nNA,false,\n inf,n/a,\n")
     assert Layout.choose(table).left_out == (("c", "no values"),)
@@ -141,6 +145,8 @@ def test_ids_are_kept_intact(tmp_path, cells, expected):
         ("a;b\n1,234;1\n2,345;2\n", "decimals or thousands"),
         ("a;b\n1.234;1\n987;2\n", "'1.234' may mark decimals or thousands"),
         ("a\n1,5\n2,5\n", "one number or two"),
+        (CLEAN + "Total,2.25,2040\n", "row 3 is labelled 'Total' and holds the sum of column 'a'"),
+        (SEMICOLONS + "Grand total:;;2040\n", "holds the sum of column 'b'"),
         ("0,1\n5,7\n3,4\n", "names or data"),
         ("a,b\n1,$5\n2,$6\n", r"'\$5' is not a plain number"),
         ("a,b\nkg,m\n1,2\n3,4\n", "row 0, column 'a': 'kg'"),

@@ -17,6 +17,7 @@ from christoffel_pipeline.tables.buffers import blank, shown, whole
 from christoffel_pipeline.tables.dialect import Dialect, sniff, too_long
 from christoffel_pipeline.tables.manifest import File
 from christoffel_pipeline.tables.spelling import Speller
+from christoffel_pipeline.tables.totals import Totals
 
 _CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
 
@@ -81,7 +82,7 @@ def read_blocks(
     converting = csv.ConvertOptions(
         column_types=dict.fromkeys(dialect.names, pa.string()), null_values=[""], strings_can_be_null=True
     )
-    rows = 0
+    rows, totals = 0, Totals()
     with _decompressed(file) as stream:
         stream.read(dialect.start)
         try:
@@ -90,7 +91,8 @@ def read_blocks(
                 if block.num_rows:
                     _check_quotes(block, dialect, name, rows)
                     rows += block.num_rows
-                    yield speller.table(block, verbatim)
+                    yield totals.passed(speller.table(block, verbatim))
+            totals.check(name, rows - 1)
         except pa.ArrowInvalid as error:
             if wrong:
                 raise InputError(
