@@ -3,7 +3,7 @@
 import numpy as np
 from dppy.bless import bless, estimate_rls_bless
 from scipy.linalg import cholesky, solve_triangular
-from scipy.linalg.lapack import dpstrf
+from scipy.linalg.lapack import dpstrf, dtrtri
 from sklearn.kernel_approximation import Nystroem
 
 from measure import timed
@@ -56,8 +56,22 @@ def with_nystroem(points, kernel, ridge, rows, landmarks, scored):
     return 1 / (whitened**2).sum(axis=0), seconds
 
 
+def dense(points, kernel, ridge):
+    """Exact values, from the leverage 1 − nλ diag (K + nλI)⁻¹."""
+    count = len(points)
+    matrix = np.empty((count, count), order="F")
+    for start in range(0, count, 500):
+        matrix[:, start : start + 500] = kernel(points, points[start : start + 500])
+    matrix[np.diag_indices(count)] += count * ridge
+    factor = cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
+    inverse = dtrtri(factor, lower=True, overwrite_c=True)[0]
+    return 1 / (count * (1 - count * ridge * np.einsum("ij,ij->j", inverse, inverse)))
+
+
 def reference(points, kernel, ridge, rank):
     """Nearly exact Christoffel values, by randomly pivoted Cholesky with every row's features in memory."""
+    if rank >= len(points):
+        return dense(points, kernel, ridge)
     rng, features, known = np.random.default_rng(0), np.empty((rank, len(points))), 0
     residual = np.array(kernel.diag(points))
     while known < rank and np.count_nonzero(residual > 1e-9) > 0:

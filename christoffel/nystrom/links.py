@@ -107,9 +107,13 @@ def groups(cells: Cells) -> list[Group]:
         centres, np.ones(len(centres)), len(centres) // GROUP_CELLS + 1, np.random.default_rng(0)
     )
     # A landmark is near the cells on both sides of its border, and about one ring more.
-    squares = sum((landmarks[:, [column]] - centres[:, column]) ** 2 for column in range(centres.shape[1]))
-    closest = np.argsort(squares, axis=1)[:, : 3 * 2 ** (centres.shape[1] - 1)]
+    squares: Array = np.zeros((len(landmarks), len(centres)))
+    for own, others in zip(landmarks.T, centres.T, strict=True):
+        squares += (own[:, None] - others) ** 2
+    near = np.zeros(squares.shape, bool)
+    np.put_along_axis(near, np.argsort(squares, axis=1)[:, : 3 * 2 ** (centres.shape[1] - 1)], True, axis=1)
+    near[squares.argmin(axis=0), np.arange(len(centres))] = True
     return [
-        Group(tuple((index + 1).tolist()), np.flatnonzero(np.isin(closest, index).any(axis=1)))
+        Group(tuple((index + 1).tolist()), np.flatnonzero(near[:, index].any(axis=1)))
         for _, index in members(Nearest(middles)(centres)[0])
     ]

@@ -35,4 +35,4 @@ def pruned(
         overlap = bases[SHARED].overlaps([shared])[0][:, : len(sums[SHARED])]
         sums[SHARED] = overlap @ sums[SHARED] @ overlap.T
     kept = replace(cells, bases=tuple(bases), centres=cells.centres[alive[1:]], single=cells.single[alive])
-    return kept, tuple(sums)
+    return replace(kept, local=cells.local and len(bases) > 1), tuple(sums)

@@ -19,3 +19,9 @@ def table(rows):
 common = {"id": "key", "target": "y", "regression_landmarks": 8, "chunk_rows": 40}
 cp.run(table(60), folder / f"{FORMAT}-exact", density=True, log_concave=True, **common)
 cp.run(table(60), folder / f"{FORMAT}-nystrom", solver="direct", landmarks=np.eye(2), ridge=0.1, **common)
+# Sorted repeats, so that a table long enough for leaves takes little room.
+points = np.repeat(rng.normal(size=(2000, 2)), 4000, axis=0)
+cp.run(
+    pd.DataFrame(points, columns=["a", "b"]), folder / f"{FORMAT}-leaves", nu=1.5, lengthscale=3, ridge=5e-3
+)
+assert any(cp.open(folder / f"{FORMAT}-leaves").model.posterior.leaves)

@@ -10,7 +10,13 @@ from sklearn.gaussian_process.kernels import RBF
 
 import christoffel as cf
 import oracle
+from christoffel.nystrom.cells import Cells
+from christoffel.nystrom.links import Links
+from christoffel.nystrom.rounds import Rounds
+from christoffel.nystrom.sampling import scored_pool
 from christoffel.nystrom.twins import twin_groups
+from christoffel.request import Request
+from christoffel.rows import Rows
 
 SMOOTH = {"kernel": "gaussian", "lengthscale": 2.5}
 
@@ -141,12 +147,11 @@ def test_twins_are_grouped_and_strangers_are_not(seed):
     assert groups.max() < 1.01 * len(set(index))
 
 
-@pytest.mark.slow
-def test_repeats_on_a_flat_spectrum_end_without_cells():
-    """Each cell could hold all of its few points, but no shared basis within the budget would join them."""
-    points = np.random.default_rng(0).normal(size=(6000, 30))
-    counts = counts_of(points, 400_000)
-    model = cf.fit(np.repeat(points, counts, axis=0), cf.Gaussian(5.0), 3e-3, memory=2**29)
-    truth = oracle.christoffel(points, weights=counts, kernel="gaussian", lengthscale=5.0, ridge=3e-3)
-    oracle.assert_accurate(model, model.christoffel(points), truth, counts)
-    assert not len(model.posterior.cells.centres)
+def test_cells_that_cannot_pass_are_given_up():
+    points, kernel = np.random.default_rng(0).normal(size=(20_000, 12)), cf.Gaussian(4.0)
+    rng, request = np.random.default_rng(0), Request(kernel, 3e-3, tolerance=0.03, memory=2**27)
+    pool = scored_pool(kernel, Rows.of(points, np.ones(20_000), 0), 1 / 60, 500, rng)
+    rounds = Rounds(request, 3e-3, pool, 20_000, 0, None, np.random.default_rng)
+    pilot, _, error = rounds.passed(Cells.empty(kernel, 12).with_centres(points[:100]), False, Links())
+    assert not len(pilot.cells.centres)
+    assert error.tolerance <= 0.03

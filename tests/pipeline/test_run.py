@@ -268,14 +268,14 @@ def test_a_script_without_a_main_guard_runs_once(tmp_path):
 
 
 def test_a_long_table_is_scored_in_leaves_alike_by_every_way_in(tmp_path):
-    points = blobs(2500, width=3)
-    table = write(tmp_path / "table.parquet", np.tile(points, (1200, 1)))
-    flags = ["--kernel", "gaussian", "--lengthscale", 1.2, "--ridge", 1e-4, "--scale", "none"]
+    points = oracle.blobs(3500, 4)
+    table = write(tmp_path / "table.parquet", np.tile(points, (900, 1)))
+    flags = ["--kernel", "gaussian", "--lengthscale", 2.5, "--ridge", 1e-4, "--scale", "none"]
     summary("run", table, "-o", tmp_path / "workers", "--workers", 2, *flags)
     result = cp.open(tmp_path / "workers")
     assert any(result.model.posterior.leaves)
-    values = result.christoffel[:2500]
-    assert_within(values, oracle.christoffel(points, kernel="gaussian", lengthscale=1.2, ridge=1e-4))
+    values = result.christoffel[:3500]
+    assert_within(values, oracle.christoffel(points, kernel="gaussian", lengthscale=2.5, ridge=1e-4))
     summary("run", table, "-o", tmp_path / "threads", *flags)
     np.testing.assert_allclose(stored(tmp_path / "threads"), result.christoffel[:], rtol=1e-9)
     summary("apply", tmp_path / "workers", write(tmp_path / "few.parquet", points), "-o", tmp_path / "few")

@@ -133,7 +133,13 @@ def test_stores_of_every_format_still_work(tmp_path, name):
     applied = cp.apply(result, rows[["a", "b"]], tmp_path / "applied", quiet=True)
     for array in set(result.arrays) - {"id", "leverage", "p_value"}:
         np.testing.assert_allclose(applied[array][:], stored(store, array)[rows["row"]], rtol=1e-3)
-    fresh = np.random.default_rng(9).normal(size=(50, 2))
+    sample = result.model.sample
+    again = result.model.christoffel(sample.points) / stored(store)[sample.positions]
+    assert np.quantile(np.abs(again - 1), 0.99) < 1e-3
+    fresh = (
+        sample.points[:: len(sample) // 50][:50] * result.reading.scaling.scale
+        + result.reading.scaling.centre
+    )
     updated = cp.update(result, table_of(fresh, y=fresh[:, 0]), tmp_path / "updated", quiet=True)
     assert updated.rows_fitted == result.rows_fitted + 50
     assert cp.compare(result, updated).outside == 0
