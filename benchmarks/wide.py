@@ -29,8 +29,10 @@ import christoffel_pipeline as cp
 import peers
 import tables
 from christoffel import estimators
-from christoffel.nystrom.sampling import Pool
+from christoffel.nystrom.audit import Audit
+from christoffel.nystrom.sampling import scored_pool
 from christoffel.nystrom.thinning import Thinning
+from christoffel.partition import Nearest
 from christoffel.rows import Rows
 from measure import command, flags, multiply_rate, timed
 
@@ -93,9 +95,18 @@ def multiply_shares(result, points):
     cells, strength = model.posterior.cells, 1 / (model.ridge * model.total_weight)
     squares = np.array([len(basis) for basis in cells.bases]) ** 2
     rows = Rows.of(points, np.ones(len(points)), 0)
-    pool = Pool(model.sample, model.ridge / model.sample_christoffel, strength)
-    kept = Thinning.of(cells, pool, model.tolerance).apply(cells, rows)[1]
-    needed = {"gram": 3 * squares[kept].sum(), "score": 2 * squares[cells.route(points)[0]].sum()}
+    pool = scored_pool(model.kernel, model.sample, strength, len(cells.shared), np.random.default_rng(0))
+    audit = Audit.prepare(model.kernel, pool, 1200, np.random.default_rng(0))[0]
+    kept = Thinning.of(cells, pool, model.tolerance, audit.sharpness).apply(cells, rows)[1]
+    labels = cells.route(points)[0]
+    scoring = squares[labels]
+    for cell, leaves in enumerate(model.posterior.leaves):
+        if leaves and len(index := np.flatnonzero(labels == cell)):
+            scoring[index] *= np.isnan(leaves.variance(points[index], True))
+            scoring[index] += (
+                np.array(list(map(len, leaves.turns)))[Nearest(leaves.centres)(points[index])[0]] ** 2
+            )
+    needed = {"gram": 3 * squares[kept].sum(), "score": 2 * scoring.sum()}
     shares = (
         count * len(result) / len(points) / result.stage_seconds[name] / rate()
         for name, count in needed.items()

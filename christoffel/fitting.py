@@ -36,6 +36,8 @@ from christoffel.rows import Rows
 
 # Up to here the dense solve is as quick as any other.
 _SMALL = 2500
+# The rows that the pool should have for each dimension, and at most.
+_ROWS_EACH, _LARGEST_POOL = 200, 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +122,8 @@ class Fit:
         cells, escaped = adopt(
             pilot.cells, gram.escaped, strength, WORTH * request.tolerance, request.largest_rank, self._rng(3)
         )
-        sums = added(after_adoption(cells, gram, pilot, strength), escaped)
+        sums = added(escaped, after_adoption(cells, gram, pilot, strength))
+        del escaped
         if earlier and earlier.sums:
             sums = added(completed(cells, draft.sums, _sample_pool(earlier, self.decay, strength)), sums)
         posterior = replace(solve(cells, sums, strength, links), calibration=pilot.calibration)
@@ -134,7 +137,7 @@ class Fit:
         """Recursive sampling: within the survey's sample, and then by passes while it leaves gaps."""
         reservoir, strength = self.survey.reservoir, 1 / (ridge * self._weight)
         most = self.request.largest_rank // 2
-        share, level = len(reservoir.rows) / self.survey.rows, 0
+        share, level, size = len(reservoir.rows) / self.survey.rows, 0, reservoir.size
         while True:
             rng = self._rng(1, level)
             fresh = reservoir.sample()
@@ -143,11 +146,15 @@ class Fit:
             # such gaps are left to the Gram pass, which holds the rows that no cell fits.
             leverages = pool.leverages[len(pool) - len(fresh) :]
             lonely = np.minimum(leverages[leverages > 0.25], 1).sum()
-            if share >= 1 or lonely < max(8, 0.02 * pool.dimension) or pool.dimension > 4 * most:
+            # In few columns a large dimension takes so many landmarks that the tails would lack candidates.
+            scarce = fresh.points.shape[1] <= 3 and size < min(_ROWS_EACH * pool.dimension, _LARGEST_POOL)
+            gaps = scarce or lonely >= max(8, 0.02 * pool.dimension)
+            if share >= 1 or not gaps or pool.dimension > 4 * most:
                 return pool
+            size = _LARGEST_POOL if scarce else size
             share, level = min(1.0, share * GROWTH), level + 1
             model = rough_model(kernel, pool, most, rng, cell_leverage=16)
-            step = Level(model, share, pool.dimension * ridge, self.survey.reservoir.size)
+            step = Level(model, share, pool.dimension * ridge, size)
             (reservoir,) = runner.reduce(f"{self.name}-level-{level}", [step])
 
     def _audited(
@@ -163,8 +170,6 @@ class Fit:
         pilot, thinning, error = passed
         if len(pilot.cells.centres):
             pilot = replace(pilot, factors=(NOTHING, *pilot.factors[1:]))
-        if pilot.cells.local:  # adoption will change the cells, and so their links
-            links.clear()
         if self.earlier:  # the audit cannot see the error that is already in the old sums
             old = vars(self.earlier.estimated_error)
             error = Error(**{name: max(value, self.decay * old[name]) for name, value in vars(error).items()})

@@ -16,7 +16,10 @@ Summary = TypeVar("Summary")
 
 
 class Pass(Protocol[Summary]):
-    """A reduction over blocks of rows. Rows of zero weight are left out beforehand."""
+    """A reduction over blocks of rows. Rows of zero weight are left out beforehand.
+
+    A merge may overwrite its right summary.
+    """
 
     def summarise(self, rows: Rows) -> Summary: ...
 

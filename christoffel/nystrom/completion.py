@@ -42,7 +42,7 @@ def after_adoption(cells: Cells, gram: Gram, pilot: Posterior, strength: float) 
     rank, held = len(cells.shared), gram.sample
     if cells.local:
         rows = held.sample()
-        pool = Pool(rows, variances(pilot, rows.points), strength)
+        pool = Pool(rows, variances(pilot.lean(), rows.points), strength)
         return tuple(_in_cells(cells, gram.sums, pool, cells.misfit)[0])
     if len(cells.centres) or rank == len(pilot.shared) or rank > _HIGH_RANK:
         return gram.sums

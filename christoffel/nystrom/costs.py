@@ -52,8 +52,8 @@ class Effort:
 
     def raised(self, shortfall: float) -> Effort:
         """The next try, after an audit whose errors were ``shortfall`` times too large."""
-        power = 0.7 if self.width <= 2 else 1.3
-        return replace(self, boost=self.boost * min(max((1.1 * shortfall) ** power, 1.25), 2.2))
+        power, least = (0.6, 1.15) if self.width <= 2 else (1.3, 1.25)
+        return replace(self, boost=self.boost * min(max((1.1 * shortfall) ** power, least), 2.2))
 
     @property
     def shared_misfit(self) -> float:
@@ -63,12 +63,9 @@ class Effort:
     @property
     def local_misfit(self) -> float:
         """The same for a cell. Its rank costs little if it has leaves, or if few columns keep it small."""
-        cheap = self.width <= 2 and self.dimension < 500
-        return self.tolerance * (
-            0.06 / self.boost**2
-            if cheap
-            else (0.05 if self.long and self.width > 2 else 0.1) / math.pow(self.boost, 0.7)
-        )
+        if self.width <= 2:
+            return self.tolerance * (0.06 if self.dimension < 500 else 0.13) / self.boost**2
+        return self.tolerance * (0.05 if self.long else 0.1) / math.pow(self.boost, 0.7)
 
     @property
     def escape(self) -> float:
@@ -83,7 +80,8 @@ class Effort:
     def rank(self, count: int = 0) -> int:
         """The most shared landmarks. Beside ``count`` cells, they serve only what lies near a border."""
         border = min(1.0, 2.1 * (count / (self.dimension + 1e-9)) ** (1 / max(self.width, 2))) if count else 1
-        rank = (500 + 3.7 * self.dimension * border) * (0.05 / self.tolerance) ** 0.4
+        each = 4.2 if self.width <= 2 and self.dimension >= 500 else 3.7
+        rank = (500 + each * self.dimension * border) * (0.05 / self.tolerance) ** 0.4
         return min(int(rank * self.boost), self.largest_rank)
 
     def local_rank(self, count: int, share: float = 1.0) -> int:
@@ -107,7 +105,7 @@ class Effort:
         routing = 1e-9 * (0.5 + 0.025 * self.width) * self.rows
         near = min(rank, 3.0 * rank * GROUP_CELLS / count) if is_local(rank, self.width, count) else rank
         joining = local * near**2 + (near < rank) * near * rank**2 / GROUP_CELLS
-        each_cell = 1.6e-10 * joining + 3e-9 * local**3 + 8e-3 + routing
+        each_cell = (3e-10 if near < rank else 1.6e-10) * joining + 3e-9 * local**3 + 8e-3 + routing
         return self.work(count) * row_seconds(local, self.width) + count * each_cell
 
     def cell_count(self, most: int, share: float = 1.0) -> int:

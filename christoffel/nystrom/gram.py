@@ -78,12 +78,15 @@ class GramPass:
 
 
 def added(left: Sequence[Array], right: Sequence[Array]) -> tuple[Array, ...]:
-    """Sums over two sets of rows, of which either may date from fewer cells or landmarks."""
+    """Sums over two sets of rows, of which either may date from fewer cells or landmarks.
+
+    They are large, so ``right`` is overwritten where it can be.
+    """
     sums = []
     for pair in zip_longest(left, right, fillvalue=NOTHING):
         small, large = sorted(pair, key=len)
         if len(small):
-            large = large.copy()
+            large = large if large is pair[1] and large.flags.writeable else large.copy()
             large[: len(small), : len(small)] += small
         sums.append(large)
     return tuple(sums)

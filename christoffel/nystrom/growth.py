@@ -34,7 +34,7 @@ def grow(cells: Cells, pool: Pool, effort: Effort, rng: np.random.Generator) -> 
     shared, share = cells.shared, 1.0
     if not len(cells.centres):
         # A first part of the shared basis shows whether the table needs fewer landmarks than most.
-        part = min(effort.rank() // 2, 600)
+        part = min(effort.rank() // 2, 600 if effort.width > 3 else 400)
         shared = _fitted(shared, pool, wide, effort.shared_misfit, part, part, rng)[0]
         share = 1.0 if len(shared) >= part else len(shared) / effort.rank()
         fresh, cells = not len(cells.shared), replace(cells, bases=(shared,))
@@ -44,9 +44,10 @@ def grow(cells: Cells, pool: Pool, effort: Effort, rng: np.random.Generator) -> 
     count = len(cells.centres)
     groups = list(members(cells.route(pool.rows.points, True)[0]))
     if count > 1:
-        wide *= _border_weights(cells, pool, groups)
+        wide = (importance if cells.local else wide) * _border_weights(cells, pool, groups)
     most = min(max(effort.rank(count), int(1.15 * len(shared))), effort.largest_rank)
-    shared, misfits = _fitted(shared, pool, wide, effort.shared_misfit, most, int(share * most), rng)
+    misfit = effort.shared_misfit / (3 if cells.local else 1)
+    shared, misfits = _fitted(shared, pool, wide, misfit, most, int(share * most), rng)
     bases, single = [shared, *cells.bases[1:]], cells.single.copy()
     single[SHARED] = shared.single_error(pool.rows.points, pool.variance) < effort.rounding
     if not count:
@@ -104,7 +105,8 @@ def _fitted(
     rng: np.random.Generator,
 ) -> tuple[Basis, Array]:
     """The basis extended to a mean misfit, and the misfits of the candidates."""
-    drawn = replace(pool, rows=replace(pool.rows, weights=importance)).draw(4 * guess + 200, importance)
+    size = min(4 * guess + 200, 2 * guess + 4000)
+    drawn = replace(pool, rows=replace(pool.rows, weights=importance)).draw(size, importance)
     variance = drawn.variance + 1e-300
     shares = drawn.rows.weights / drawn.rows.weights.sum()
     basis, residual = basis.extended(drawn.rows.points, shares / variance, misfit, most, rng)
@@ -114,6 +116,8 @@ def _fitted(
 def _border_weights(cells: Cells, pool: Pool, groups: list[tuple[int, Array]]) -> Array:
     """Only what lies near a border passes between cells. The more leverage a cell holds, the less is near."""
     weights, leverages = np.ones(len(pool)), pool.leverages
+    # Rows inside a cell matter a little, if they may escape to the shared basis.
+    inner, fall = (2e-4, 2.5) if cells.local else (0.01, 4)
     for cell, index in groups:
         centre = cells.centres[cell - 1]
         others = np.delete(cells.centres, cell - 1, axis=0) - centre
@@ -124,7 +128,7 @@ def _border_weights(cells: Cells, pool: Pool, groups: list[tuple[int, Array]]) -
         )
         inward = index[np.argsort(margins.min(axis=1))]
         passed = np.cumsum(leverages[inward])
-        weights[inward] = 0.01 + np.exp(-4 * passed / np.sqrt(passed[-1] + 1e-300))
+        weights[inward] = inner + np.exp(-fall * passed / np.sqrt(passed[-1] + 1e-300))
     return weights
 
 

@@ -59,6 +59,9 @@ class Links:
     def clear(self) -> None:
         self._known.clear()
 
+    def forget(self, group: Group) -> None:
+        self._known.pop(group.cells, None)
+
     def prepare(self, cells: Cells) -> None:
         """Compute them all. Rounding depends on the steps taken, so a resumed run repeats the audit's."""
         each(lambda group: self.of(cells, group), groups(cells))

@@ -1,6 +1,7 @@
 """The ridge that gives a wanted effective dimension."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,42 +12,62 @@ from christoffel.kernels import Kernel
 from christoffel.nystrom.sampling import Pool, scored_pool
 from christoffel.rows import Rows
 
+# A dense solve on more rows than this takes seconds, so few are made.
+_COSTLY = 3000
+# By about this factor, recursive sampling overstates a dimension.
+_OVERSTATED = 1.15
+
 
 def ridge_for(
     dimension: float, kernel: Kernel, sample: Rows, weight: float, most: int, rng: np.random.Generator
 ) -> float:
     """Search by dense solves on at most ``most`` rows drawn by leverage."""
-    size = min(most, max(1500, int(10 * dimension)))
+    size = min(most, int(max(1500, min(10 * dimension, 2000 + 3 * dimension))))
     prior = float(np.average(kernel.diag(sample.points), weights=sample.weights))
-    sample = sample.draw(sample.weights, max(20_000, 10 * size))[0]
-    log_ridge, drawn_at = math.log(0.1 * prior / dimension or 1), math.inf
-    tries: list[tuple[float, float]] = []
+    sample = sample.draw(sample.weights, max(20_000, 20 * size))[0]
+    pools: dict[float, Pool] = {}
+
+    def pool_near(ridge: float, reach: float) -> Pool:
+        if not any(abs(math.log(ridge / known)) <= reach for known in pools):
+            pools.clear()
+            pools[ridge] = scored_pool(kernel, sample, 1 / (ridge * weight), int(1.5 * dimension) + 48, rng)
+        return next(iter(pools.values()))
+
+    def dense(ridge: float) -> float:
+        rows = pool_near(ridge, 2).draw(size).rows
+        strength = rows.weights / (ridge * weight)
+        within = Exact.of(kernel, rows.points, strength).leverages(strength)
+        return float(drawn_dimension(within, rows.own / rows.weights))
+
+    ridge, least = 0.1 * prior / dimension or 1, 1e-11 * prior + 1e-300
+    if size > _COSTLY:
+        ridge = _solved(
+            lambda ridge: pool_near(ridge, 0).dimension / _OVERSTATED, dimension, ridge, least, 0.2
+        )[0]
+    ridge, reached = _solved(dense, dimension, ridge, least, 0.04 if size > _COSTLY else 0.003)
+    if abs(math.log(reached / dimension)) > 0.04:
+        raise InputError(
+            f"No ridge gives an effective dimension of {dimension:g}: these rows and this kernel reach about "
+            f"{reached:.3g}. Ask for less, or shorten the lengthscale."
+        )
+    return ridge
+
+
+def _solved(
+    dimension_at: Callable[[float], float], wanted: float, ridge: float, least: float, close: float
+) -> tuple[float, float]:
+    """Secant steps in logarithms, and one more once ``close``. Returns the ridge and the last dimension."""
+    slope, step, before = -0.5, 0.0, 0.0
     for _ in range(30):
-        strength = 1 / (math.exp(log_ridge) * weight)
-        if abs(log_ridge - drawn_at) > 2:
-            drawn = scored_pool(kernel, sample, strength, int(1.5 * dimension) + 48, rng).draw(size)
-            drawn_at, tries = log_ridge, tries[-1:]
-        reached = _dimension(kernel, drawn, strength)
-        gap = math.log(max(reached, 1e-9) / dimension)
-        if abs(gap) < 0.003:
-            return math.exp(log_ridge)
-        tries.append((log_ridge, gap))
-        slope = -0.5
-        if len(tries) > 1:
-            slope = min((gap - tries[-2][1]) / (log_ridge - tries[-2][0]), -0.02)
-        log_ridge -= max(-3.0, min(gap / slope, 3.0))
-        if log_ridge < math.log(1e-11 * prior + 1e-300):
+        reached = max(dimension_at(ridge), 1e-9)
+        gap = math.log(reached / wanted)
+        if step:
+            slope = min((gap - before) / step, -0.02)
+        step, before = max(-3.0, min(-gap / slope, 3.0)), gap
+        ridge = max(ridge * math.exp(step), least)
+        if abs(gap) < close or ridge == least:
             break
-    raise InputError(
-        f"No ridge gives an effective dimension of {dimension:g}: these rows and this kernel reach about "
-        f"{reached:.3g}. Ask for less, or shorten the lengthscale."
-    )
-
-
-def _dimension(kernel: Kernel, drawn: Pool, strength: float) -> float:
-    rows = drawn.rows
-    within = Exact.of(kernel, rows.points, strength * rows.weights).leverages(strength * rows.weights)
-    return float(drawn_dimension(within, rows.own / rows.weights))
+    return ridge, reached
 
 
 def drawn_dimension(within: Array, chances: Array) -> Array:

@@ -67,13 +67,14 @@ class Rounds:
             cells = grow(cells, rest, effort, rng)
         while True:
             thinning = Thinning.of(cells, rest, tolerance, audit.sharpness)
-            links.clear()
             pilot, error = audit.run(cells, thinning, links, WORTH * tolerance)
             spent = not unchanged and (len(cells.shared) >= request.largest_rank or effort.boost > 100)
             spare = effort.long and len(cells.centres) and not spent
             shortfall = (error + Error.of_leaves(tolerance) if spare else error).tolerance / tolerance
             if shortfall <= 1:
                 return pilot, thinning, error
+            del pilot  # growth needs its memory, and that of the links
+            links.clear()
             # On a flat spectrum a small audit overstates the error. A finer one may cost less than more rank.
             if not len(cells.centres) and (finer := self._finer(effort)) > 1.5 * size:
                 size, twins = finer, twin_groups(kernel, pool.rows.points, pool.variance, self.rng(6))

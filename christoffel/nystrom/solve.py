@@ -66,6 +66,7 @@ def _solve(cells: Cells, sums: Sequence[Array], strength: float, links: Links) -
     dtypes = {cells.dtype(SHARED), *(group.dtype(cells) for group in grouping)}
     shared = {dtype: narrowed(precision, dtype) for dtype in dtypes}
     factors = {SHARED: shared[cells.dtype(SHARED)]}
+    del precision
 
     def downward(group: Group) -> None:
         link, dtype, columns, private = links.of(cells, group), group.dtype(cells), [], []
@@ -75,6 +76,8 @@ def _solve(cells: Cells, sums: Sequence[Array], strength: float, links: Links) -
             columns.append(overlap @ narrowed(np.eye(len(missed)) - root @ damped.T, dtype))
             private.append(missed - damped @ damped.T)
         outer = shared[dtype]
+        if cells.local:  # adoption changes such cells, so the next solve could not use their links
+            links.forget(group)
         if group.near is not None:
             passed = lower_product(outer, anchors.pop(group)).astype(np.float64, copy=False)
             outer = narrowed(_factor(passed.T @ passed), dtype)

@@ -14,9 +14,10 @@ def keep_freed_memory() -> None:
     _call("mallopt", _M_TRIM_THRESHOLD, 2**27)
 
 
-def release_freed_memory() -> None:
-    """Hand back all of it now, even from between blocks that are in use."""
-    _call("malloc_trim", 0)
+def release_after(result_bytes: int) -> None:
+    """Hand back all that is free after a step with a large result, which leaves more than others need."""
+    if result_bytes > 2**27:
+        _call("malloc_trim", 0)
 
 
 def _call(name: str, *arguments: int) -> None:

@@ -12,6 +12,7 @@ from christoffel.fitting import Fit
 from christoffel.passes import Survey
 from christoffel.rarity import calibrate
 from christoffel_pipeline.config import request_of
+from christoffel_pipeline.engine.heap import release_after
 from christoffel_pipeline.engine.resources import solver_memory
 from christoffel_pipeline.stages.fitted import Fitted
 from christoffel_pipeline.stages.folding import fingerprints
@@ -50,7 +51,8 @@ def drafted(job: Job, runner: Runner, survey: Survey) -> dict[str, Part]:
 
 def fitted(job: Job, runner: Runner, parts: dict[str, Part]) -> Fitted:
     models, reading = finished(runner, parts), runner.reading
-    parts.clear()  # the drafts take as much memory as the models
+    parts.clear()  # the drafts take as much memory as the models, which are about to be copied
+    release_after(4 * sum(part.nbytes for part in models["model"].sums))
     assert reading.scaling is not None
     layout, folded, updates = reading.layout, fingerprints(job.source), 0
     if job.parent:

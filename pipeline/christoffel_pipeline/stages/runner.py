@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 from christoffel.passes import Pass, merged
 from christoffel_pipeline.engine.engine import Engine
-from christoffel_pipeline.engine.heap import release_freed_memory
+from christoffel_pipeline.engine.heap import release_after
 from christoffel_pipeline.stages.reading import Block, Reading
 from christoffel_pipeline.store.packing import unpack
 from christoffel_pipeline.store.work import Shared, Work
@@ -25,8 +25,6 @@ Value = TypeVar("Value")
 
 _FAN_IN = 8
 _MOST_TASKS = 4096
-# A step with a result this large leaves far more memory behind than the next one can use.
-_LARGE_BYTES = 2**28
 
 
 @dataclass(frozen=True)
@@ -82,13 +80,16 @@ class Runner:
         value = compute()
         self.work.save(f"{name}.chunks", self.computed + self.reused - before)
         data = self.work.save(name, value)
-        if len(data) > _LARGE_BYTES:
-            del value
-            release_freed_memory()
+        del value
+        release_after(len(data))
         return data
 
     def share(self, name: str, value: Any) -> Shared:
-        return self.work.share(name, self.work.find(name) or self.work.save(name, value))
+        data = self.work.find(name) or self.work.save(name, value)
+        shared, size = self.work.share(name, data), len(data)
+        del value, data
+        release_after(size)
+        return shared
 
     def reduce(self, name: str, passes: Sequence[Pass[Any]]) -> list[Any]:
         return self.reduce_with(name, passes, _summarise_rows)
@@ -128,7 +129,7 @@ def _leaf(shared: Shared, summarise: Callable[[Any, Block], Any], size: int, ite
         return False
     reading, passes = shared.get()
     summaries = ([summarise(one, block) for one in passes] for block in reading.blocks(span, size))
-    shared.work.save(name, functools.reduce(functools.partial(merged, passes), summaries))
+    release_after(len(shared.work.save(name, functools.reduce(functools.partial(merged, passes), summaries))))
     return True
 
 
