@@ -103,9 +103,8 @@ def multiply_shares(result, points):
     for cell, leaves in enumerate(model.posterior.leaves):
         if leaves and len(index := np.flatnonzero(labels == cell)):
             scoring[index] *= np.isnan(leaves.variance(points[index], True))
-            scoring[index] += (
-                np.array(list(map(len, leaves.turns)))[Nearest(leaves.centres)(points[index])[0]] ** 2
-            )
+            ranks = np.array(list(map(len, leaves.turns)))
+            scoring[index] += ranks[Nearest(leaves.centres)(points[index])[0]] ** 2
     needed = {"gram": 3 * squares[kept].sum(), "score": 2 * scoring.sum()}
     shares = (
         count * len(result) / len(points) / result.stage_seconds[name] / rate()

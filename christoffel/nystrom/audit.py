@@ -23,7 +23,7 @@ from christoffel.threads import spread
 
 # An audit sees only some thousand rows, so it must pass with room to spare.
 _MARGIN = 0.8
-_MEDIAN_MARGIN = 0.9
+_MEDIAN_MARGIN = 0.85
 # The exact scores are taken in single precision if that moves them by less than this.
 _ROUNDING = 2e-4
 
@@ -60,7 +60,7 @@ class Error:
 
     def room(self, tolerance: float) -> Error:
         """The error that may be added to this one. Measured on many rows, it needs less of a margin."""
-        median = math.sqrt(max((0.19 * tolerance) ** 2 - self.median**2, 0))
+        median = math.sqrt(max((0.18 * tolerance) ** 2 - self.median**2, 0))
         p99 = math.sqrt(max((0.84 * tolerance) ** 2 - self.p99**2, 0))
         return Error(min(median, 0.08 * tolerance), min(p99, 0.45 * tolerance))
 

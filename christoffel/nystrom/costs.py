@@ -102,7 +102,7 @@ class Effort:
         if not count:
             return self.work(0) * row_seconds(rank, self.width)
         local = self.local_rank(count, share)
-        routing = 1e-9 * (0.5 + 0.025 * self.width) * self.rows
+        routing = 1e-9 * (1.1 + 0.025 * self.width) * self.rows
         near = min(rank, 3.0 * rank * GROUP_CELLS / count) if is_local(rank, self.width, count) else rank
         joining = local * near**2 + (near < rank) * near * rank**2 / GROUP_CELLS
         each_cell = (3e-10 if near < rank else 1.6e-10) * joining + 3e-9 * local**3 + 8e-3 + routing
@@ -127,13 +127,13 @@ def leaf_plan(rank: int, width: int, rows: float, sample: int) -> tuple[int, int
 
     The cell has so many ``rows`` to score, of which ``sample`` can give landmarks.
     """
-    best = (0.8 * rows * row_seconds(rank, width), 0, 0)
+    best = (0.9 * rows * (row_seconds(rank, width) + 1e-7), 0, 0)
     for count in (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128):
         own = int(0.8 * rank * count ** -(0.6 if width <= 2 else 0.38)) + 4
         each_leaf = 7e-4 + 1.6e-7 * own**2 + 1.5e-10 * own * rank**2 + 1e-9 * rows
         each_row = row_seconds(own, width) + 0.05 * row_seconds(rank, width) + 5e-8
         if 1.6 * own * count <= sample:
-            best = min(best, (0.02 + count * each_leaf + rows * each_row, count, own))
+            best = min(best, (0.012 + count * each_leaf + rows * each_row, count, own))
     return best[1:]
 
 

@@ -52,18 +52,22 @@ class Posterior:
         if not self.leaves:
             return self.calibration.corrected(*self.uncorrected(points, single))
         variance = np.full(len(points), np.nan)
-        for cell, index in members(self.cells.route(points, single)[0]):
+        labels = self.cells.route(points, single)[0]
+        for cell, index in members(labels):
             if leaves := self.leaves[cell]:
                 variance[index] = leaves.variance(rows_at(points, index), single)
         if len(rest := np.flatnonzero(np.isnan(variance))):
-            variance[rest] = self.calibration.corrected(*self.uncorrected(rows_at(points, rest), single))
+            parts = self.uncorrected(rows_at(points, rest), single, labels[rest])
+            variance[rest] = self.calibration.corrected(*parts)
         return variance
 
-    def uncorrected(self, points: Array, single: bool) -> tuple[Array, Array, Array, Array]:
+    def uncorrected(
+        self, points: Array, single: bool, labels: Array | None = None
+    ) -> tuple[Array, Array, Array, Array]:
         """Each row's variance, its residual, k(x, x), and whether the shared basis scored it."""
         cells = self.cells
         variance, residual = np.empty((2, len(points)))
-        labels = cells.route(points, single)[0]
+        labels = cells.route(points, single)[0] if labels is None else labels
         for cell, index in members(labels):
             own = points if len(index) == len(points) else rows_at(points, index)
             variance[index], residual[index] = self._block(cell, own, single)

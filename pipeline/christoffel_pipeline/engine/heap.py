@@ -16,7 +16,7 @@ def keep_freed_memory() -> None:
 
 def release_after(result_bytes: int) -> None:
     """Hand back all that is free after a step with a large result, which leaves more than others need."""
-    if result_bytes > 2**27:
+    if result_bytes > 2**26:
         _call("malloc_trim", 0)
 
 
