@@ -83,9 +83,12 @@ class Rows:
     def thin(self, chance: Array | float) -> tuple[Rows, Array]:
         """Keep each row with its chance, and raise its weight to match. Also returns the indices kept."""
         index = np.flatnonzero(self.keys < chance)
-        kept = self[index]
-        share = np.minimum(chance[index] if isinstance(chance, np.ndarray) else chance, 1.0)
-        return replace(kept, weights=kept.weights / share, keys=kept.keys / share), index
+        return self[index].survived(chance[index] if isinstance(chance, np.ndarray) else chance), index
+
+    def survived(self, chance: Array | float) -> Rows:
+        """These rows, given that each was kept with its chance."""
+        share = np.minimum(chance, 1.0)
+        return replace(self, weights=self.weights / share, keys=self.keys / share)
 
     def draw(self, importance: Array, size: int) -> tuple[Rows, Array]:
         """A priority sample of at most ``size`` rows, with chances in proportion to ``importance``."""
@@ -126,7 +129,7 @@ class Reservoir:
         return Reservoir.of(self.rows, self.importance, size, self.cut)
 
     def sample(self) -> Rows:
-        return self.rows.thin(_chances(self.importance, self.cut))[0]
+        return self.rows.survived(_chances(self.importance, self.cut))
 
 
 def _chances(importance: Array, cut: float) -> Array:

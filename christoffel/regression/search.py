@@ -13,6 +13,7 @@ from christoffel.regression.features import Trend
 from christoffel.regression.trial import Trial, attempt, grown
 from christoffel.rows import Rows
 
+_LONG_ROWS = 200_000
 _SEARCH_ROWS = 2048
 _SEARCH_LANDMARKS = 192
 _ROWS_PER_LANDMARK = 8
@@ -73,12 +74,13 @@ class Search:
         kernel, stretch = start.span.kernel, start.span.stretch
         count = min(128, self.most)
         best = self._large(Basis.empty(kernel, len(stretch)), stretch, count)
-        idle = 0
-        trial = best
+        idle, trial = 0, best
+        # A long table repays one more try, with the landmarks to use it. A short kernel also rounds less.
+        late = free and self.total >= _LONG_ROWS
         while count < self.most and (pinned or idle < 2):
             count = min(2 * count, self.most)
             last, trial = trial, self._large(trial.basis, stretch, count)
-            if free and (count <= 512 or len(trial.basis) < count):
+            if (free and (count <= 512 or len(trial.basis) < count)) or (late and 512 < count <= 1024):
                 shorter = with_lengthscale(trial.span.kernel, _lengthscale(trial) / 2)
                 other = self._large(Basis.empty(shorter, len(stretch)), stretch, count)
                 free = other.error_at(self.total) < 1.005 * trial.error_at(self.total)

@@ -129,7 +129,9 @@ def _leaf(shared: Shared, summarise: Callable[[Any, Block], Any], size: int, ite
         return False
     reading, passes = shared.get()
     summaries = ([summarise(one, block) for one in passes] for block in reading.blocks(span, size))
-    release_after(len(shared.work.save(name, functools.reduce(functools.partial(merged, passes), summaries))))
+    saved = len(shared.work.save(name, functools.reduce(functools.partial(merged, passes), summaries)))
+    # Wide rows take so long that getting the memory again costs nothing beside them.
+    release_after(saved * max(1, reading.layout.width // 32))
     return True
 
 
