@@ -166,4 +166,6 @@ def _first_centres(
 
     largest = sorted(members(labels), key=lambda group: len(group[1]))[-2:]
     misfits = list(spread(tried, zip(largest, rng.spawn(len(largest)), strict=True)))
-    return centres if np.median(np.concatenate(misfits)) < effort.escape else cells.centres
+    # In very many columns a cell fits only the repeats of its landmarks, so it must know nearly all rows.
+    typical = np.quantile(np.concatenate(misfits), 0.8 if effort.width > 100 else 0.5)
+    return centres if typical < effort.escape else cells.centres
