@@ -78,6 +78,7 @@ def test_a_point_scores_the_same_alone_in_a_batch_or_in_a_copy_of_the_model():
     )
 
 
+@pytest.mark.slow
 def test_a_model_with_leaves_takes_an_update_and_another_ridge():
     model, points, counts = with_leaves()
     later = cf.update(model, np.tile(points[:100], (2000, 1)))
