@@ -24,12 +24,12 @@ def adopt(
 
     def take(job: tuple[tuple[int, Array], np.random.Generator]) -> None:
         (cell, index), own_rng = job
-        basis, rows, importance = bases[cell], held.rows[index], held.importance[index]
+        basis, own = bases[cell], replace(held, rows=held.rows[index], importance=held.importance[index])
         # The candidates' features are all in memory at once.
-        some = Reservoir.of(rows, importance, max(4096, 2**25 // (len(basis) + 1)), held.cut).sample()
+        some = own.at_most(max(4096, 2**25 // (len(basis) + 1))).sample()
         most = min(largest, 2 * len(basis) + 500)
         bases[cell] = basis.extended(some.points, strength * some.weights, worth / 2, most, own_rng, worth)[0]
-        rows = Reservoir(rows, importance, held.size, held.cut).sample()
+        rows = own.sample()
         sums[cell] = bases[cell].gram(rows.points, rows.weights, bool(cells.single[cell]))
 
     groups = list(members(homes))

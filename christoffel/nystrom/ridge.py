@@ -44,8 +44,9 @@ def ridge_for(
         ridge = _solved(
             lambda ridge: pool_near(ridge, 0).dimension / _OVERSTATED, dimension, ridge, least, 0.2
         )[0]
-    ridge, reached = _solved(dense, dimension, ridge, least, 0.04 if size > _COSTLY else 0.003)
-    if abs(math.log(reached / dimension)) > 0.04:
+    close = 0.04 if size > _COSTLY else 0.003
+    ridge, reached = _solved(dense, dimension, ridge, least, close)
+    if ridge == least or abs(math.log(reached / dimension)) >= close:
         raise InputError(
             f"No ridge gives an effective dimension of {dimension:g}: these rows and this kernel reach about "
             f"{reached:.3g}. Ask for less, or shorten the lengthscale."

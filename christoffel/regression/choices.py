@@ -14,7 +14,7 @@ from christoffel.kernels import Kernel, Matern
 from christoffel.regression.features import Predictor, Span, Trend, whitened
 from christoffel.regression.initial import head_start
 from christoffel.regression.search import Search, rows_for, with_lengthscale
-from christoffel.regression.whitening import leverage_covariance, narrowed, whiten
+from christoffel.regression.whitening import in_precision, leverage_covariance, whiten
 from christoffel.rows import Rows
 
 SOLVERS = ("sgd", "accelerated", "direct")
@@ -163,7 +163,7 @@ def design(
         covariance = leverage_covariance(trial.span, trial.basis, usable, whitening, seed)
     factor, dimension = whiten(trial.basis, covariance, whitening)
     initial, studied = head_start(trial, factor, drawn, rows)
-    factor = narrowed(trial.span, factor, rows.points, trial.floor)
+    factor = in_precision(trial.span, factor, rows.points, trial.floor)
     mean_weight = float(usable.weights.sum() / (usable.weights / usable.own).sum())
     figures = whitening, chosen, ridge is not None, dimension, trial.floor
     long = solver == "sgd" and len(factor) > _FEW_FEATURES and total >= _LONG * len(factor)

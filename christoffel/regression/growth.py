@@ -13,7 +13,7 @@ from christoffel.regression.features import Span, Trend
 from christoffel.regression.online import State, faded
 from christoffel.regression.progress import LeastSquares
 from christoffel.regression.search import rows_for
-from christoffel.regression.whitening import landmark_factor, leverage_covariance, narrowed, whiten
+from christoffel.regression.whitening import in_precision, landmark_factor, leverage_covariance, whiten
 from christoffel.rows import Rows
 
 _PROBES = 2048
@@ -55,7 +55,9 @@ def extended(design: Design, old: Rows, new: Rows, most: int = 3072) -> Design:
     both = Rows.concatenate([old, new.scaled(balance)])
     covariance = leverage_covariance(wider, basis, both, design.whitening, design.seed)
     factor, dimension = whiten(basis, covariance, design.whitening)
-    factor = narrowed(wider, factor, np.concatenate([known.points[:256], probes.points[:256]]), design.noise)
+    factor = in_precision(
+        wider, factor, np.concatenate([known.points[:256], probes.points[:256]]), design.noise
+    )
     initial = np.zeros((len(wider), len(design.target_scale)))
     return replace(design, span=wider, whitener=factor, dimension=dimension, initial=initial)
 

@@ -43,7 +43,7 @@ def leverage_covariance(span: Span, basis: Basis, sample: Rows, whitening: float
     return _covariance(span, basis, sample.draw(importance, rows_for(len(basis)))[0])
 
 
-def narrowed(span: Span, factor: Array, points: Array, noise: float) -> Array:
+def in_precision(span: Span, factor: Array, points: Array, noise: float) -> Array:
     """The whitener in single precision, if the rounding that this adds to a fit is far below ``noise``."""
     single = factor.astype(np.float32)
     rounding = ((whitened(span, single, points[:512]) - whitened(span, factor, points[:512])) ** 2).mean()

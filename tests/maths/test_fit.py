@@ -327,6 +327,7 @@ def test_a_dense_solve_beyond_the_budget_is_refused() -> None:
         ({"ridge": 0}, "ridge must be .* not 0"),
         ({"ridge": 1e-3, "effective_dimension": 2}, "only one"),
         ({"effective_dimension": 10}, "reach about 3"),
+        ({"effective_dimension": 3.1}, "reach about 3"),
         ({"tolerance": 5}, "below 1, not 5"),
         ({"tolerance": None}, "tolerance must be"),
         ({"method": "fast"}, "auto, exact, nystrom, not 'fast'"),
